@@ -1,0 +1,22 @@
+"""The ``crossbar-sim`` command. Each command imports what it needs when it runs, so that ``--help`` is quick."""
+
+import sys
+
+import typer
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+@app.callback()
+def commands() -> None:
+    """Simulate memristor crossbars."""
+
+
+def main() -> None:
+    """Run the command line. Bad input ends in one message and exit status 1."""
+    try:
+        app()
+    except (ValueError, OSError) as error:
+        from crossbar_sim.settings import explain
+
+        sys.exit(f"Error: {explain(error)}")
