@@ -1,0 +1,137 @@
+"""The innermost block of the tile read, generated as portable LLVM vector code.
+
+A block takes a few samples through a few vectors of columns. For each tile it sums products in registers, adds read
+noise and applies the ADC; then it rescales the digital sum. The type of the codes selects int16 or float32.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from crossbar_sim.kernels.lanes import F32, I32, I64, Lanes
+from crossbar_sim.kernels.noise import emit_normal
+from crossbar_sim.kernels.target import LANES
+
+Grid = list[list[Lanes]]  # by sample, then by vector
+
+
+class _Block:
+    """Emits one block. Each array in ``given`` is a pointer to its data."""
+
+    def __init__(self, builder: Any, given: dict[str, Any], samples: int, vectors: int, integer: bool) -> None:
+        self.b, self.given, self.samples, self.vectors = builder, given, range(samples), range(vectors)
+        self.element, self.pair = (I32, 2) if integer else (F32, 1)
+        self.record = builder.mul(given["vector"], I64(3))
+        self.columns = [self.item("vectors", self.record, 3 * n) for n in self.vectors]
+
+    def at(self, array: str, *indices: Any) -> Any:
+        pointer = self.given[array]
+        for index in indices:
+            pointer = self.b.gep(pointer, [I64(index) if isinstance(index, int) else index])
+        return pointer
+
+    def item(self, array: str, *indices: Any) -> Any:
+        return self.b.sext(self.b.load(self.at(array, *indices)), I64)
+
+    def spread(self, value: Any) -> Lanes:
+        return Lanes(self.b, value).spread(LANES)
+
+    def by_column(self, array: str, *indices: Any) -> list[Lanes]:
+        return [Lanes.load(self.b, self.at(array, *indices, column), F32, LANES) for column in self.columns]
+
+    def zeros(self, element: Any) -> list[list[Any]]:
+        zero = ir.VectorType(element, LANES)(None)
+        return [[cgutils.alloca_once_value(self.b, zero) for _ in self.vectors] for _ in self.samples]
+
+    def contents(self, slots: list[list[Any]]) -> Grid:
+        return [[Lanes(self.b, self.b.load(slot)) for slot in row] for row in slots]
+
+    def products(self, codes: str, matrix: str, tile: Any) -> Grid:
+        """One tile's sums of code times matrix entry."""
+        b, sums, line = self.b, self.zeros(self.element), LANES * self.pair
+        channel = self.item("vectors", self.record, 2)
+        patches = [self.at(codes, channel, self.item("starts", self.given["sample"], m)) for m in self.samples]
+        length = b.mul(self.given["step_count"], I64(line))
+        lines = [self.at(matrix, b.mul(b.add(self.given["vector"], I64(n)), length)) for n in self.vectors]
+        with cgutils.for_range(b, self.item("tile_steps", tile, 1), start=self.item("tile_steps", tile)) as step:
+            offset = self.item("steps", step.index)
+            gs = [Lanes.load(b, b.gep(at, [b.mul(step.index, I64(line))]), self.element, LANES) for at in lines]
+            for patch, row in zip(patches, sums, strict=True):
+                x = Lanes.load(b, b.gep(patch, [offset]), self.element, 0).spread(LANES)
+                for g, slot in zip(gs, row, strict=True):
+                    b.store(Lanes(b, b.load(slot)).add_products(x, g).value, slot)
+        return [[total.to_float() for total in row] for row in self.contents(sums)]
+
+    def noise(self, tile: Any) -> Grid:
+        """One tile's read noise in ADC codes. Its independent devices sum to one Gaussian for each column."""
+        b, variances = self.b, self.products("squares", "variances", tile)
+        sigmas = self.by_column("sigmas", b.mul(tile, b.add(self.given["width"], I64(LANES))))
+        lanes, first = Lanes(b, ir.VectorType(I32, LANES)(list(range(LANES)))), b.mul(tile, self.given["width"])
+        counters = [self.spread(b.trunc(b.add(first, column), I32)) + lanes for column in self.columns]
+        keys = [self.spread(b.load(self.at("keys", self.given["sample"], m))) for m in self.samples]
+        return [
+            [variances[m][n].call("sqrt") * sigmas[n] * emit_normal(keys[m], counters[n]) for n in self.vectors]
+            for m in self.samples
+        ]
+
+    def add_tile(self, totals: list[list[Any]], tile: Any, noisy: bool) -> None:
+        b = self.b
+        noise = self.noise(tile) if noisy else None
+        currents = self.products("codes", "weights", tile)
+        scale, top = (self.spread(b.fptrunc(self.given[name], F32)) for name in ("adc_scale", "adc_top"))
+        ideal = b.fcmp_ordered("==", self.given["adc_top"], ir.DoubleType()(0))
+        for m in self.samples:
+            for n in self.vectors:
+                level = currents[m][n] * scale + noise[m][n] if noise else currents[m][n] * scale
+                code = level.clip(top * -1.0, top).call("rint").value
+                if self.element == F32:
+                    code = b.select(ideal, level.value, code)
+                b.store(b.fadd(b.load(totals[m][n]), code), totals[m][n])
+
+    def emit(self, noisy: bool) -> None:
+        b, totals = self.b, self.zeros(F32)
+        with cgutils.for_range(b, self.given["tile_count"]) as tile:
+            self.add_tile(totals, tile.index, noisy)
+        gains, offsets, sums = self.by_column("gains"), self.by_column("offsets"), self.contents(totals)
+        outputs = []
+        for m in self.samples:
+            row = b.mul(b.add(self.given["sample"], I64(m)), self.given["width"])
+            outputs += [
+                (sums[m][n] * gains[n] + offsets[n], self.at("out", row, self.columns[n])) for n in self.vectors
+            ]
+        used = b.load(self.at("vectors", self.record, 1))
+        with b.if_else(b.icmp_signed("==", used, I32(LANES)), likely=True) as branches:
+            for branch, lanes in zip(branches, (None, used), strict=True):
+                with branch:
+                    for value, pointer in outputs:
+                        value.store(pointer, lanes)
+
+
+@intrinsic(prefer_literal=True)
+def read_block(typing: Any, samples: Any, vectors: Any, sample: Any, vector: Any, job: Any, packed: Any) -> Any:
+    """Read ``samples`` samples from ``sample`` on through ``vectors`` vectors from ``vector`` on.
+
+    ``job`` is a ``read.Job`` and ``packed`` a ``layout.Packed``. The two counts must be constants.
+    """
+    if not (isinstance(samples, types.IntegerLiteral) and isinstance(vectors, types.IntegerLiteral)):
+        return None
+    kinds = {name: kind for group in (job, packed) for name, kind in zip(group.fields, group.types, strict=True)}
+
+    def emit(context: Any, b: Any, signature: Any, arguments: Any) -> Any:
+        values = cgutils.unpack_tuple(b, arguments[4]) + cgutils.unpack_tuple(b, arguments[5])
+        given, shapes = {"sample": arguments[2], "vector": arguments[3]}, {}
+        for (name, kind), value in zip(kinds.items(), values, strict=True):
+            given[name] = value
+            if isinstance(kind, types.Array):
+                array = context.make_array(kind)(context, b, value)
+                given[name], shapes[name] = array.data, cgutils.unpack_tuple(b, array.shape)
+        given["width"], given["step_count"] = shapes["out"][1], shapes["steps"][0]
+        given["tile_count"] = b.sub(shapes["tile_steps"][0], I64(1))
+        block = _Block(b, given, samples.literal_value, vectors.literal_value, kinds["codes"].dtype == types.int16)
+        block.emit(noisy=kinds["seed"] != types.none)
+        return context.get_dummy_value()
+
+    return types.void(samples, vectors, types.intp, types.intp, job, packed), emit

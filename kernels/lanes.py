@@ -1,0 +1,121 @@
+"""Arithmetic on LLVM scalars and vectors, so that intrinsics read like formulas.
+
+No operation is fused or reordered, so every processor gives the same bits.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils
+
+I16, I32, I64, F32 = ir.IntType(16), ir.IntType(32), ir.IntType(64), ir.FloatType()
+
+
+class Lanes:
+    """An LLVM scalar or vector of 32-bit integers or floats. Python numbers mix with it."""
+
+    def __init__(self, builder: Any, value: Any) -> None:
+        self.builder, self.value = builder, value
+        self.count: int = getattr(value.type, "count", 0)  # 0 for a scalar
+        self.element = value.type.element if self.count else value.type
+
+    @classmethod
+    def load(cls, builder: Any, pointer: Any, element: Any, count: int) -> Lanes:
+        """Load ``count`` lanes, or a scalar for 0, from an address of any alignment."""
+        kind = ir.VectorType(element, count) if count else element
+        return cls(builder, builder.load(builder.bitcast(pointer, kind.as_pointer()), align=1))
+
+    def store(self, pointer: Any, used: Any = None) -> None:
+        """Store every lane, or only the first ``used``."""
+        b = self.builder
+        pointer = b.bitcast(pointer, self.value.type.as_pointer())
+        if used is None:
+            b.store(self.value, pointer, align=4)
+            return
+        limit = Lanes(b, used).spread(self.count).value
+        operands = [self.value, pointer, I32(4), b.icmp_signed("<", limit.type(list(range(self.count))), limit)]
+        kind = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
+        b.call(cgutils.get_or_insert_function(b.module, kind, f"llvm.masked.store.v{self.count}f32.p0"), operands)
+
+    def spread(self, count: int) -> Lanes:
+        """This scalar in each of ``count`` lanes."""
+        blank = ir.VectorType(self.element, count)(ir.Undefined)
+        first = self.builder.insert_element(blank, self.value, I32(0))
+        return self._new(self.builder.shuffle_vector(first, blank, ir.VectorType(I32, count)([0] * count)))
+
+    def _new(self, value: Any) -> Lanes:
+        return Lanes(self.builder, value)
+
+    def _type(self, element: Any) -> Any:
+        return ir.VectorType(element, self.count) if self.count else element
+
+    def _operand(self, other: Lanes | float) -> Any:
+        if isinstance(other, Lanes):
+            return other.value
+        return self.value.type([other] * self.count if self.count else other)
+
+    def _binary(self, integer: str, real: str, other: Lanes | float) -> Lanes:
+        name = real if self.element == F32 else integer
+        return self._new(getattr(self.builder, name)(self.value, self._operand(other)))
+
+    def __add__(self, other: Lanes | float) -> Lanes:
+        return self._binary("add", "fadd", other)
+
+    def __sub__(self, other: Lanes | float) -> Lanes:
+        return self._binary("sub", "fsub", other)
+
+    def __mul__(self, other: Lanes | float) -> Lanes:
+        return self._binary("mul", "fmul", other)
+
+    def __xor__(self, other: Lanes | int) -> Lanes:
+        return self._new(self.builder.xor(self.value, self._operand(other)))
+
+    def __and__(self, other: Lanes | int) -> Lanes:
+        return self._new(self.builder.and_(self.value, self._operand(other)))
+
+    def __or__(self, other: Lanes | int) -> Lanes:
+        return self._new(self.builder.or_(self.value, self._operand(other)))
+
+    def __rshift__(self, bits: int) -> Lanes:
+        return self._new(self.builder.lshr(self.value, self._operand(bits)))
+
+    def to_float(self) -> Lanes:
+        return self if self.element == F32 else self._new(self.builder.sitofp(self.value, self._type(F32)))
+
+    def view(self, element: Any) -> Lanes:
+        return self._new(self.builder.bitcast(self.value, self._type(element)))
+
+    def call(self, name: str, *others: Lanes) -> Lanes:
+        """Apply the LLVM float intrinsic ``name``."""
+        operands = [self.value, *(other.value for other in others)]
+        kind = ir.FunctionType(self.value.type, [self.value.type] * len(operands))
+        name = f"llvm.{name}.v{self.count}f32" if self.count else f"llvm.{name}.f32"
+        return self._new(self.builder.call(cgutils.get_or_insert_function(self.builder.module, kind, name), operands))
+
+    def clip(self, low: Lanes, high: Lanes) -> Lanes:
+        b = self.builder
+        below = b.select(b.fcmp_ordered("<", self.value, high.value), self.value, high.value)
+        return self._new(b.select(b.fcmp_ordered(">", below, low.value), below, low.value))
+
+    def polynomial(self, coefficients: Sequence[float]) -> Lanes:
+        """Horner's rule, with the constant term first."""
+        total = self * coefficients[-1] + coefficients[-2]
+        for coefficient in reversed(coefficients[:-2]):
+            total = total * self + coefficient
+        return total
+
+    def add_products(self, x: Lanes, g: Lanes) -> Lanes:
+        """``self + x * g``. An integer lane holds two int16, and gains both of their products.
+
+        LLVM turns the integer pattern into vpdpwssd or pmaddwd where the processor has one.
+        """
+        if self.element == F32:
+            return x.call("fma", g, self)
+        b, pairs = self.builder, 2 * self.count
+        narrow, wide = ir.VectorType(I16, pairs), ir.VectorType(I32, pairs)
+        products = b.mul(b.sext(b.bitcast(x.value, narrow), wide), b.sext(b.bitcast(g.value, narrow), wide))
+        even, odd = (b.shuffle_vector(products, products, self.value.type(list(range(o, pairs, 2)))) for o in (0, 1))
+        return self + self._new(b.add(even, odd))

@@ -1,0 +1,98 @@
+"""The arrays that the tile read works on, and how a matrix is packed into them.
+
+A *step* is one crossbar row, or two for int16, whose codes lie side by side in memory. A *vector* is ``LANES``
+neighbouring columns, and a *panel* is the vectors that one block reads together.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crossbar_sim.kernels.compiling import kernel
+from crossbar_sim.kernels.target import LANES, VECTORS
+
+
+class Layout(NamedTuple):
+    """Where each row and column of a matrix goes."""
+
+    rows: NDArray[np.int32]  # (steps, rows in a step): the matrix row, or -1 for none
+    tile_steps: NDArray[np.int32]  # (tiles + 1,): the first step of each tile
+    vectors: NDArray[np.int32]  # (vectors, 3): first column, columns used, first input channel
+    panels: NDArray[np.int32]  # (panels, 2): first vector, number of vectors
+
+
+class Packed(NamedTuple):
+    """A programmed array with its converters. Without noise, ``variances`` and ``sigmas`` are unused."""
+
+    weights: NDArray[np.int16 | np.float32]  # (vectors, steps, LANES, rows in a step), flattened
+    variances: NDArray[np.int16 | np.float32]  # the same
+    sigmas: NDArray[np.float32]  # (tiles, columns + LANES), flattened: ADC codes per square root of summed variance
+    gains: NDArray[np.float32]  # (columns + LANES,): output per ADC code
+    offsets: NDArray[np.float32]  # (columns + LANES,)
+    tile_steps: NDArray[np.int32]
+    vectors: NDArray[np.int32]
+    panels: NDArray[np.int32]
+    dac_scale: float  # DAC codes per unit of input
+    dac_top: float  # the largest code, or 0 for an ideal converter
+    adc_scale: float  # ADC codes per unit of summed product
+    adc_top: float
+
+
+class Gather(NamedTuple):
+    """Where patches lie in a zero-padded, channels-last image of DAC codes. A plain matrix has one of each."""
+
+    lines: NDArray[np.int64]  # where each line of the input starts
+    patches: NDArray[np.int64]  # where each patch starts
+    steps: NDArray[np.int64]  # where each step lies in a patch
+    reach: int  # from the start of a patch to the end of its last pixel
+    pitch: int  # from one image to the next
+    padded: bool
+
+
+def plan(shape: tuple[int, int], *, tile_rows: int, run: int, groups: int, group_channels: int, pair: int) -> Layout:
+    """Lay out a matrix whose rows come in runs of ``run`` that are neighbours in memory, ``pair`` rows to a step."""
+    index = np.arange(shape[0])
+    fresh = (index % tile_rows == 0) | (index % run == 0)
+    place = (index - np.maximum.accumulate(np.where(fresh, index, 0))) % pair
+    step = np.cumsum(place == 0) - 1
+    rows = np.full((step[-1] + 1, pair), -1, np.int32)
+    rows[step, place] = index
+
+    # A group's last vector overlaps the one before it, which is quicker than storing part of a vector.
+    width = shape[1] // groups
+    starts = np.minimum(np.arange(0, width, LANES), max(width - LANES, 0))
+    group = np.arange(groups)[:, None]
+    vectors = np.stack(np.broadcast_arrays(group * width + starts, min(width, LANES), group * group_channels), -1)
+
+    whole, rest = divmod(len(starts), VECTORS)
+    sizes = np.tile([VECTORS] * whole + [2] * (rest // 2) + [1] * (rest % 2), groups)
+    return Layout(
+        rows,
+        np.append(step[::tile_rows], len(rows)).astype(np.int32),
+        vectors.reshape(-1, 3).astype(np.int32),
+        np.stack([np.cumsum(sizes) - sizes, sizes], -1).astype(np.int32),
+    )
+
+
+def pack(matrix: NDArray[np.int16 | np.float32], layout: Layout) -> NDArray[np.int16 | np.float32]:
+    """Rearrange ``matrix`` for the read, starting on a cache line."""
+    size = len(layout.vectors) * layout.rows.size * LANES * matrix.itemsize
+    raw = np.zeros(size + 64, np.uint8)
+    packed = raw[-raw.ctypes.data % 64 :][:size].view(matrix.dtype)
+    _rearrange(np.ascontiguousarray(matrix), layout.rows, layout.vectors, packed)
+    return packed
+
+
+@kernel()
+def _rearrange(matrix: NDArray, rows: NDArray[np.int32], vectors: NDArray[np.int32], packed: NDArray) -> None:
+    steps, pair = rows.shape
+    for first in range(0, steps, 16):  # a few rows at a time, so that they stay in cache
+        for vector in range(len(vectors)):
+            column = vectors[vector, 0]
+            for step in range(first, min(first + 16, steps)):
+                for place in range(pair):
+                    row, at = rows[step, place], (vector * steps + step) * LANES * pair + place
+                    if row >= 0:
+                        for lane in range(vectors[vector, 1]):
+                            packed[np.uint64(at + lane * pair)] = matrix[np.uint64(row), np.uint64(column + lane)]

@@ -1,0 +1,153 @@
+"""The fused read: DAC, tile products, read noise, ADC, digital sum and rescale, shared among threads.
+
+A sample is one patch of one image. Each thread converts the stretch of input that a run of its samples needs, and
+blocks gather their patches straight from those codes.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crossbar_sim.kernels.block import read_block
+from crossbar_sim.kernels.compiling import inner, kernel
+from crossbar_sim.kernels.layout import Gather, Packed
+from crossbar_sim.kernels.noise import stream_key
+from crossbar_sim.kernels.target import SAMPLES, VECTORS
+from crossbar_sim.kernels.threads import shared
+
+STRETCH = 1 << 16  # codes converted at a time: they stay in the second-level cache
+BATCH = 16 * SAMPLES  # samples that pass through a panel before the next panel is loaded
+LARGEST = np.finfo(np.float32).max
+
+
+class Job(NamedTuple):
+    """A run of samples, converted and ready for ``read_block``."""
+
+    codes: NDArray
+    squares: NDArray  # of the codes, for read noise
+    starts: NDArray[np.int64]  # where each sample's patch starts in the codes
+    seed: int | None  # None leaves read noise out of the compiled block
+    keys: NDArray[np.uint32]  # each sample's noise stream
+    steps: NDArray[np.int64]
+    out: NDArray[np.float32]
+
+
+@inner(forceinline=True, _nrt=False)
+def _dac(x: NDArray, at: int, codes: NDArray, to: int, stride: int, count: int, packed: Packed) -> bool:
+    scale, top, finite = np.float32(packed.dac_scale), np.float32(packed.dac_top), True
+    for i in range(count):
+        value = x[np.uint64(at + i)]
+        finite &= abs(value) <= LARGEST
+        code = np.int32(np.rint(max(-top, min(top, value * scale))))
+        if codes.itemsize == 4 and top == 0:
+            codes[np.uint64(to + i * stride)] = value
+        else:
+            codes[np.uint64(to + i * stride)] = code
+    return finite
+
+
+@inner()
+def _convert(x: NDArray[np.float32], gather: Gather, packed: Packed, low: int, high: int, codes: NDArray) -> bool:
+    """Fill ``codes`` with places ``low`` to ``high`` of the padded images, and say whether the input was finite."""
+    images, planes, lines, length = x.shape
+    flat, finite = x.reshape(x.size), True
+    for image in range(low // gather.pitch, min(images, (high - 1) // gather.pitch + 1)):
+        for line in range(lines):
+            start = image * gather.pitch + gather.lines[line] - low
+            first, last = max(0, -start), min(length * planes, high - low - start)
+            if first >= last:
+                continue
+            at = (image * planes * lines + line) * length
+            if planes == 1:
+                finite &= _dac(flat, at + first, codes, start + first, 1, last - first, packed)
+            else:
+                at, count = at + first // planes, (last - first) // planes
+                for plane in range(planes):
+                    finite &= _dac(
+                        flat, at + plane * lines * length, codes, start + first + plane, planes, count, packed
+                    )
+    return finite
+
+
+@inner()
+def _multiply(job: Job, packed: Packed, first_panel: int, last_panel: int) -> None:
+    for first in range(0, len(job.starts), BATCH):
+        last = min(first + BATCH, len(job.starts))
+        whole = last - (last - first) % SAMPLES
+        for panel in range(first_panel, last_panel):
+            vector, size = packed.panels[panel, 0], packed.panels[panel, 1]
+            for sample in range(first, whole, SAMPLES):
+                if VECTORS == 4 and size == 4:
+                    read_block(SAMPLES, VECTORS, sample, vector, job, packed)
+                elif size == 2:
+                    read_block(SAMPLES, 2, sample, vector, job, packed)
+                else:
+                    read_block(SAMPLES, 1, sample, vector, job, packed)
+            for sample in range(whole, last):
+                for pair in range(vector, vector + size - 1, 2):
+                    read_block(1, 2, sample, pair, job, packed)
+                if size == 1:
+                    read_block(1, 1, sample, vector, job, packed)
+
+
+@inner()
+def _read_share(
+    thread: int,
+    threads: int,
+    x: NDArray[np.float32],
+    gather: Gather,
+    packed: Packed,
+    seed: int | None,
+    reads: int,
+    out: NDArray[np.float32],
+) -> bool:
+    samples, patches, panels = len(out), len(gather.patches), len(packed.panels)
+    across = 1  # threads that share the same samples and split the columns
+    while threads % (2 * across) == 0 and samples * across < BATCH * threads and panels >= 4 * across:
+        across *= 2
+    down, part, blocks = threads // across, thread % across, (samples + SAMPLES - 1) // SAMPLES
+    begin = blocks * (thread // across) // down * SAMPLES
+    end = min(samples, blocks * (thread // across + 1) // down * SAMPLES)
+    stride = BATCH * min(64, 1 + max(STRETCH, 2 * gather.reach * (patches > 1)) * patches // (gather.pitch * BATCH))
+
+    finite = True
+    for first in range(begin, end, stride):
+        count = min(stride, end - first)
+        starts = np.empty(count + 1, np.int64)
+        image, patch = first // patches, first % patches
+        low = image * gather.pitch + gather.patches[patch]
+        for i in range(count + 1):
+            starts[i] = image * gather.pitch + gather.patches[patch] - low
+            image, patch = (image, patch + 1) if patch + 1 < patches else (image + 1, 0)
+        # Reaching the next sample's start checks even those inputs that no patch reads.
+        size = max(starts[count - 1] + gather.reach, starts[count])
+        codes = np.empty(size + 1, packed.weights.dtype)  # an unpaired row's step reads one code further
+        if gather.padded:
+            for i in range(size):
+                codes[i] = 0
+        finite &= _convert(x, gather, packed, low, low + size, codes)
+
+        squares, keys = codes, np.empty(count, np.uint32)
+        if seed is not None:
+            squares = np.empty(size + 1, codes.dtype)
+            for i in range(size):
+                squares[i] = codes[i] * codes[i]
+            for i in range(count):
+                keys[i] = stream_key(seed, reads + first + i)
+        job = Job(codes, squares, starts[:count], seed, keys, gather.steps, out[first:])
+        _multiply(job, packed, panels * part // across, panels * (part + 1) // across)
+    return not finite
+
+
+_read = shared(_read_share)
+
+
+@kernel()
+def read(threads: int, *arguments: Any) -> int:
+    """``read(threads, x, gather, packed, seed, reads, out)`` fills ``out``, and returns 0 if all of ``x`` was finite.
+
+    ``x`` is (images, 1, lines, pixels * channels) or (images, channels, lines, pixels), and ``out`` is
+    (images * patches, columns). Sample ``i`` draws its noise as read ``reads + i``; a ``seed`` of None means no noise.
+    """
+    return _read(threads, arguments)
