@@ -1,7 +1,7 @@
-"""Frozen, validated settings objects."""
+"""Frozen, validated settings objects, and their form as plain tables."""
 
 import dataclasses
-from typing import Annotated, Any, TypeVar, cast, dataclass_transform
+from typing import Annotated, Any, ClassVar, Self, TypeVar, cast, dataclass_transform
 
 import pydantic
 from pydantic_core import ArgsKwargs
@@ -13,6 +13,54 @@ Negative = Annotated[float, pydantic.Field(lt=0)]
 NonNegative = Annotated[float, pydantic.Field(ge=0)]
 Fraction = Annotated[float, pydantic.Field(ge=0, le=1)]
 Count = Annotated[int, pydantic.Field(ge=1)]
+
+
+class Part:
+    """Base of the dataclasses that describe hardware. In a table, ``kind`` names the class and "none" is None."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+    _kinds: ClassVar[dict[str, type["Part"]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        Part._kinds[cls.__name__] = cls
+
+    def replace(self, **changes: Any) -> Self:
+        """A validated copy with some fields changed."""
+        return dataclasses.replace(self, **changes)
+
+    def to_table(self) -> dict[str, Any]:
+        """The fields as numbers, text, lists and tables."""
+        fields = {field.name: _encode(getattr(self, field.name)) for field in dataclasses.fields(self)}
+        return {"kind": type(self).__name__} | fields
+
+    @classmethod
+    def from_table(cls, table: dict[str, Any]) -> Self:
+        """The inverse of ``to_table``. Fields left out take their defaults. No code is imported."""
+        fields = {name: _decode(value) for name, value in table.items()}
+        name = fields.pop("kind", cls.__name__)
+        known = {name: kind for name, kind in Part._kinds.items() if issubclass(kind, cls)}
+        if str(name) not in known:
+            raise ValueError(f"unknown kind {name!r}: expected one of {sorted(known)}. Import your own classes first")
+        try:
+            return known[name](**fields)
+        except TypeError as error:
+            raise ValueError(f"{name}: {error}") from error
+
+
+def _encode(value: Any) -> Any:
+    if isinstance(value, Part):
+        return value.to_table()
+    if isinstance(value, tuple | list):
+        return [_encode(item) for item in value]
+    return "none" if value is None else value
+
+
+def _decode(value: Any) -> Any:
+    if isinstance(value, dict):
+        return Part.from_table(value) if "kind" in value else {name: _decode(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return tuple(_decode(item) for item in value)
+    return None if value == "none" else value
 
 
 def _name_arguments(cls: type, given: Any) -> Any:

@@ -1,1 +1,18 @@
-"""Non-idealities."""
+"""Non-idealities. Each is a small frozen object that acts at one stage of programming."""
+
+from crossbar_sim.effects.base import Devices, Effect, Stage
+from crossbar_sim.effects.degradation import Endurance, Retention
+from crossbar_sim.effects.static import DeviceSpread, FiniteStates, ReadNoise, StuckAt, Variation
+
+__all__ = [
+    "DeviceSpread",
+    "Devices",
+    "Effect",
+    "Endurance",
+    "FiniteStates",
+    "ReadNoise",
+    "Retention",
+    "Stage",
+    "StuckAt",
+    "Variation",
+]

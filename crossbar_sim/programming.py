@@ -1,0 +1,104 @@
+"""From weights to the conductances of one chip, with every effect in its physical order."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crossbar_sim import checks, seeds, writing
+from crossbar_sim.effects import Devices, Stage
+from crossbar_sim.hardware import Hardware
+
+
+class WriteSummary(NamedTuple):
+    """Totals of programming by pulses. All are 0 for direct writing."""
+
+    devices: int = 0
+    pulses: int = 0
+    unconverged: int = 0
+
+
+def weight_scales(weights: NDArray[np.float32], hardware: Hardware) -> NDArray[np.float32]:
+    """For each column, the weight that maps to G_on."""
+    peaks = np.maximum(weights.max(axis=0), -weights.min(axis=0))
+    return peaks if hardware.column_scales else np.full_like(peaks, peaks.max())
+
+
+def normalise(weights: NDArray[np.float32], scales: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Weights as fractions of the conductance range."""
+    return weights / np.where(scales > 0, scales, 1)
+
+
+def targets(weights: NDArray[np.float32], hardware: Hardware) -> NDArray[np.float32]:
+    """Naive mapping to pairs, (2, inputs, outputs): one device holds the weight's size and the other stays off."""
+    device = hardware.device
+    signed = normalise(weights, weight_scales(weights, hardware))
+    signed *= device.g_on - device.g_off
+    pairs = np.empty((2, *weights.shape), np.float32)
+    np.maximum(signed, 0, out=pairs[0])
+    np.subtract(pairs[0], signed, out=pairs[1])
+    pairs += device.g_off
+    return pairs
+
+
+def program(weights: NDArray[np.float32], hardware: Hardware, seed: int) -> tuple[Devices, WriteSummary]:
+    """Program fresh devices. The same seed gives the same draws, whichever other effects are present."""
+    device = hardware.device
+    devices = Devices(
+        device,
+        hardware.age,
+        targets(weights, hardware),
+        r_on=np.array(device.r_on),
+        r_off=np.array(device.r_off),
+        stuck=np.zeros((), np.int8),
+        read_variance=np.zeros((), np.float32),
+    )
+    for stage in Stage.WINDOW, Stage.FAULTS, Stage.LEVELS:
+        _apply(stage, devices, hardware, seed)
+    summary = _write(devices, hardware, seed)
+    _apply(Stage.WRITE, devices, hardware, seed)
+    low, high = ((1 / ends).astype(np.float32) for ends in (devices.r_off, devices.r_on))
+    np.clip(devices.conductance, low, high, out=devices.conductance)
+    _apply(Stage.AGE, devices, hardware, seed)
+    _hold(devices, devices.conductance)
+    _apply(Stage.READ, devices, hardware, seed)
+    if not (devices.conductance.min() >= 0 and np.isfinite(devices.conductance.max())):
+        checks.finite("the conductance that the effects left", devices.conductance)
+        raise ValueError(f"the effects left a negative conductance: {devices.conductance.min()} S")
+    return devices, summary
+
+
+def _apply(stage: Stage, devices: Devices, hardware: Hardware, seed: int) -> None:
+    seen: Counter[str] = Counter()
+    effects = [effect for effect in hardware.effects if effect.stage == stage]
+    for effect in sorted(effects, key=lambda effect: (type(effect).__name__, repr(effect))):
+        name = type(effect).__name__
+        effect.apply(devices, seeds.stream(seed, name, seen[name]))
+        devices.conductance = np.ascontiguousarray(devices.conductance, np.float32)
+        seen[name] += 1
+
+
+def _hold(devices: Devices, conductance: NDArray) -> None:
+    if devices.stuck.any():
+        stuck = np.broadcast_to(devices.stuck, devices.shape).ravel()
+        where = np.flatnonzero(stuck != 0)
+        conductance.put(where, np.where(stuck[where] > 0, devices.nominal.g_on, devices.nominal.g_off))
+
+
+def _write(devices: Devices, hardware: Hardware, seed: int) -> WriteSummary:
+    if hardware.write is None:
+        return WriteSummary()
+    initial = np.full(devices.shape, writing.erased(devices.nominal, devices.r_on, devices.r_off))
+    _hold(devices, initial)
+    result = hardware.write.program(
+        devices.nominal,
+        devices.conductance,
+        r_on=devices.r_on,
+        r_off=devices.r_off,
+        initial=initial,
+        stuck=devices.stuck != 0,
+        seed=seed,
+    )
+    devices.conductance = result.conductance.astype(np.float32)
+    return WriteSummary(initial.size, int(result.pulses.sum()), initial.size - int(np.count_nonzero(result.converged)))

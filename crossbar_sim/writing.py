@@ -1,0 +1,124 @@
+"""Programming devices by voltage pulses, reading each back until it is close enough."""
+
+import math
+from dataclasses import KW_ONLY
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from pydantic import Field
+
+from crossbar_sim import checks, seeds
+from crossbar_sim.kernels import vteam as kernels
+from crossbar_sim.kernels.threads import launch
+from crossbar_sim.settings import Fraction, Part, Positive, settings
+from crossbar_sim.vteam import VTEAM
+
+
+class WriteResult(NamedTuple):
+    """What write-verify did to each device."""
+
+    conductance: NDArray[np.float64]  # S
+    pulses: NDArray[np.int32]
+    residual: NDArray[np.float64]  # conductance minus target, S
+    converged: NDArray[np.bool_]
+
+
+class WriteWarning(UserWarning):
+    """Some devices did not reach their targets."""
+
+
+@settings
+class WriteVerify(Part):
+    """A write controller that knows the nominal device and what it reads back, and nothing else.
+
+    It picks the shortest pulse that would take a nominal device to the target, trims the amplitude to make up for
+    rounding the width, and corrects for the speed that the last pulse showed. It leaves a device that three pulses in
+    a row did not move.
+
+    Parameters
+    ----------
+    tolerance
+        The error that counts as converged, as a fraction of the nominal conductance range.
+    max_pulses
+        The limit for each device.
+    resolution
+        Pulse widths are multiples of this, in seconds.
+    overdrive
+        Amplitudes reach at most ``1 + overdrive`` times the threshold.
+    k_spread
+        Relative standard deviation of each device's k_on and k_off (lognormal), drawn per chip.
+    pulse_noise
+        Relative standard deviation of how far a pulse moves the state, drawn per pulse.
+    """
+
+    _: KW_ONLY
+    tolerance: Annotated[float, Field(gt=0, lt=1)] = 0.01
+    max_pulses: Annotated[int, Field(ge=1, le=100_000)] = 50
+    resolution: Positive = 1e-10
+    overdrive: Positive = 1.0
+    k_spread: Fraction = 0.0
+    pulse_noise: Fraction = 0.0
+
+    def program(
+        self,
+        device: VTEAM,
+        targets: ArrayLike,
+        *,
+        r_on: ArrayLike | None = None,
+        r_off: ArrayLike | None = None,
+        initial: ArrayLike | None = None,
+        stuck: ArrayLike = False,
+        seed: int = 0,
+    ) -> WriteResult:
+        """Pulse an array of devices towards ``targets``, in siemens.
+
+        Parameters
+        ----------
+        r_on, r_off
+            Each device's own window in ohms, if it is not the nominal one.
+        initial
+            Conductances before writing, in siemens. By default devices are erased: see ``erased``.
+        stuck
+            True where a device keeps its initial conductance whatever is applied.
+        """
+        goal = checks.finite("targets", targets)
+        low = checks.finite("r_on", device.r_on if r_on is None else r_on)
+        high = checks.finite("r_off", device.r_off if r_off is None else r_off)
+        start = erased(device, low, high) if initial is None else checks.finite("initial", initial)
+        held = np.asarray(stuck, bool)
+        for name, array in ("targets", goal), ("r_on", low), ("r_off", high), ("initial", start), ("stuck", held):
+            if array.shape not in ((), goal.shape):
+                raise ValueError(f"{name} has shape {array.shape}, but targets has shape {goal.shape}")
+            if name != "stuck" and array.size and array.min() <= 0:
+                raise ValueError(f"{name} must be positive, got {array.min()}")
+        if (low > high).any():
+            raise ValueError(f"r_on must not exceed r_off, but does by up to {(low - high).max()} ohms")
+
+        conductance = np.full(goal.shape, start)
+        if initial is not None:
+            np.clip(conductance, 1 / high, 1 / low, out=conductance, where=~held)
+        tolerance = self.tolerance * (device.g_on - device.g_off)
+        spread = math.sqrt(math.log1p(self.k_spread**2))
+        controller = kernels.Controller(
+            tolerance, self.max_pulses, self.resolution, self.overdrive, spread, self.pulse_noise
+        )
+        pulses = np.zeros(goal.shape, np.int32)
+        launch(
+            kernels.write_verify,
+            device.kernel_model(),
+            controller,
+            seeds.derive(seed, "pulses"),
+            np.require(goal.ravel(), requirements="W"),
+            np.stack(np.broadcast_arrays(low, high)).reshape(2, -1),
+            np.full(goal.shape, held).ravel(),
+            conductance.ravel(),
+            pulses.ravel(),
+        )
+        residual = conductance - goal
+        return WriteResult(conductance, pulses, residual, np.abs(residual) <= tolerance)
+
+
+def erased(device: VTEAM, r_on: NDArray, r_off: NDArray) -> NDArray:
+    """The conductance that a write starts from: off, or just short of it if a window might lock the state there."""
+    return 1 / (r_off if device.window is None else r_off - 1e-4 * (r_off - r_on))
