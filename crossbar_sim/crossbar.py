@@ -61,10 +61,10 @@ class Crossbar:
         bias: ArrayLike | None = None,
         convolution: Convolution | None = None,
     ) -> None:
-        self.weights: Floats = _frozen(np.array(checks.finite("weights", weights, np.float32), order="C"))
+        self.weights: Floats = _frozen(checks.finite("weights", weights, np.float32))
         if self.weights.ndim != 2 or self.weights.size == 0:
             raise ValueError(f"weights must have shape (inputs, outputs), got {self.weights.shape}")
-        self.bias: Floats | None = None if bias is None else _frozen(np.array(checks.finite("bias", bias, np.float32)))
+        self.bias: Floats | None = None if bias is None else _frozen(checks.finite("bias", bias, np.float32))
         if self.bias is not None and self.bias.shape != self.weights.shape[1:]:
             raise ValueError(f"bias must have shape {self.weights.shape[1:]}, got {self.bias.shape}")
         if not isinstance(hardware, Hardware | None):
@@ -82,7 +82,8 @@ class Crossbar:
         self.calibration: Calibration = calibration
 
         devices, self.writes = programming.program(self.weights, self.hardware, seed)
-        self._conductances, self._read_variance = _frozen(devices.conductance), devices.read_variance
+        self._scales = programming.weight_scales(self.weights, self.hardware)
+        self._conductances, self._read_variance = devices.conductance, devices.read_variance
         self._stuck = np.packbits(devices.stuck != 0) if devices.stuck.ndim else np.uint8([255] * bool(devices.stuck))
         self.reads = 0
         self._connect()
@@ -90,6 +91,7 @@ class Crossbar:
 
     def _connect(self) -> None:
         """Pack the conductances for reading."""
+        self._conductances.flags.writeable = False
         device, (positive, negative) = self.hardware.device, self._conductances
         per_siemens = np.float32(1 / (device.g_on - device.g_off))
         matrix = positive - negative
@@ -99,13 +101,12 @@ class Crossbar:
             each = np.square(self._conductances * per_siemens)
             each *= self._read_variance
             variances = each[0] + each[1]
-        scales = programming.weight_scales(self.weights, self.hardware)
         self._reader = Reader(
             matrix,
             self.convolution,
             self.hardware.tile[0],
-            *self.calibration.converters(self.hardware, scales),
-            gains=scales * self.calibration.gain,
+            *self.calibration.converters(self.hardware, self._scales),
+            gains=self._scales * self.calibration.gain,
             offsets=self.calibration.offset + (0 if self.bias is None else self.bias),
             variances=variances,
         )
@@ -119,6 +120,22 @@ class Crossbar:
             first, self.reads = self.reads, self.reads + count
         y = self._reader(x, self._noise_seed, first)
         return y.astype(x.dtype, copy=False) if x.dtype.kind == "f" else y
+
+    def reprogram(self, hardware: Hardware | None = None, *, seed: int | None = None) -> "Crossbar":
+        """A new array with the same weights and calibration, and another seed or other devices, effects or age.
+
+        It starts from the targets, so nothing compounds: with the same seed, it is the same physical chip.
+        """
+        if hardware is not None:
+            self.hardware.check_same_calibration(hardware)
+        return Crossbar(
+            self.weights,
+            hardware or self.hardware,
+            calibration=self.calibration,
+            seed=self.seed if seed is None else seed,
+            bias=self.bias,
+            convolution=self.convolution,
+        )
 
     @property
     def conductances(self) -> tuple[Floats, Floats]:
@@ -148,7 +165,7 @@ class Crossbar:
         if self.hardware.adc_bits is None:
             return None
         dac_range, device = self.calibration.dac_range, self.hardware.device
-        _, adc = self.calibration.converters(self.hardware, programming.weight_scales(self.weights, self.hardware))
+        _, adc = self.calibration.converters(self.hardware, self._scales)
         return adc.limit / dac_range * self.hardware.v_read * (device.g_on - device.g_off)
 
     def __repr__(self) -> str:
@@ -170,5 +187,8 @@ def warn_unconverged(writes: WriteSummary) -> None:
 
 
 def _frozen(array: NDArray) -> NDArray:
-    array.flags.writeable = False
+    """``array`` if it is read-only, else a read-only copy."""
+    if array.flags.writeable:
+        array = array.copy("K")
+        array.flags.writeable = False
     return array

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import platformdirs
+
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
@@ -30,3 +32,8 @@ def results_folder(path: str | os.PathLike[str]) -> Path:
         folder = path / f"run-{run}"
         folder.mkdir(exist_ok=True)
     return folder
+
+
+def cache_folder() -> Path:
+    """Where downloads and trained networks are kept: ``CROSSBAR_SIM_CACHE``, or the user's cache folder."""
+    return Path(os.environ.get("CROSSBAR_SIM_CACHE") or platformdirs.user_cache_path("crossbar-sim"))

@@ -1,21 +1,14 @@
 """The description of a chip's technology."""
 
-import os
-import tomllib
 from dataclasses import KW_ONLY, field
-from pathlib import Path
 from typing import Annotated, Any, Self
 
-import tomli_w
 from pydantic import Field, InstanceOf
 
-from crossbar_sim import files
 from crossbar_sim.effects import Effect, Stage
-from crossbar_sim.settings import Count, NonNegative, Part, Positive, explain, settings
+from crossbar_sim.settings import Count, NonNegative, Part, Positive, settings
 from crossbar_sim.vteam import VTEAM
 from crossbar_sim.writing import WriteVerify
-
-FORMAT = 1
 
 Bits = Annotated[int, Field(ge=2, le=24)]
 
@@ -75,29 +68,21 @@ class Hardware(Part):
         """Ideal converters and no effects, so that a crossbar equals ``x @ weights``. Any field can be given too."""
         return cls(**{"dac_bits": None, "adc_bits": None, **changes})
 
-    def to_toml(self) -> str:
-        """Every field as TOML text."""
-        return tomli_w.dumps({"format": FORMAT} | self.to_table())
+    def calibration_fields(self) -> dict[str, Any]:
+        """The fields that a calibration depends on. It stays valid when any others change."""
+        names = "dac_bits", "adc_bits", "dac_overflow", "adc_overflow", "tune", "column_scales"
+        return {"tile rows": self.tile[0]} | {name: getattr(self, name) for name in names}
+
+    def check_same_calibration(self, other: "Hardware") -> None:
+        """Raise unless a calibration made for this hardware holds for ``other``."""
+        ours, theirs = self.calibration_fields(), other.calibration_fields()
+        for name, value in ours.items():
+            if theirs[name] != value:
+                raise ValueError(f"changing {name} from {value} to {theirs[name]} needs a new calibration")
 
     @classmethod
-    def from_toml(cls, text: str) -> Self:
-        """The inverse of ``to_toml``. Fields left out take their defaults, and ``device`` may name a preset."""
-        table = tomllib.loads(text)
-        if (version := table.pop("format", FORMAT)) != FORMAT:
-            raise ValueError(f"format = {version!r}, but this version of crossbar-sim reads format {FORMAT}")
+    def from_table(cls, table: dict[str, Any]) -> Self:
+        """Fields left out take their defaults, and ``device`` may name a preset."""
         if isinstance(table.get("device"), str):
-            table["device"] = VTEAM.preset(table["device"])
-        return cls.from_table(table)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a TOML file."""
-        with files.replacing(path) as temporary:
-            temporary.write_text(self.to_toml(), encoding="utf-8")
-
-    @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Read a TOML file."""
-        try:
-            return cls.from_toml(Path(path).read_text(encoding="utf-8-sig"))
-        except ValueError as error:
-            raise ValueError(f"{path}: {explain(error)}") from error
+            table = table | {"device": VTEAM.preset(table["device"])}
+        return super().from_table(table)

@@ -27,7 +27,7 @@ def weight_scales(weights: NDArray[np.float32], hardware: Hardware) -> NDArray[n
 
 def normalise(weights: NDArray[np.float32], scales: NDArray[np.float32]) -> NDArray[np.float32]:
     """Weights as fractions of the conductance range."""
-    return weights / np.where(scales > 0, scales, 1)
+    return np.divide(weights, np.where(scales > 0, scales, 1), order="C")
 
 
 def targets(weights: NDArray[np.float32], hardware: Hardware) -> NDArray[np.float32]:

@@ -1,10 +1,18 @@
-"""Frozen, validated settings objects, and their form as plain tables."""
+"""Frozen, validated settings objects, and their form as TOML."""
 
 import dataclasses
+import os
+import tomllib
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self, TypeVar, cast, dataclass_transform
 
 import pydantic
+import tomli_w
 from pydantic_core import ArgsKwargs
+
+from crossbar_sim import files
+
+TOML_FORMAT = 1
 
 T = TypeVar("T")
 
@@ -36,15 +44,41 @@ class Part:
     @classmethod
     def from_table(cls, table: dict[str, Any]) -> Self:
         """The inverse of ``to_table``. Fields left out take their defaults. No code is imported."""
-        fields = {name: _decode(value) for name, value in table.items()}
-        name = fields.pop("kind", cls.__name__)
-        known = {name: kind for name, kind in Part._kinds.items() if issubclass(kind, cls)}
+        name = table.get("kind", cls.__name__)
+        known = {name: kind for name, kind in Part._kinds.items() if issubclass(kind, cls)} | {cls.__name__: cls}
         if str(name) not in known:
             raise ValueError(f"unknown kind {name!r}: expected one of {sorted(known)}. Import your own classes first")
+        if known[name] is not cls:
+            return known[name].from_table(table)
         try:
-            return known[name](**fields)
+            return cls(**{field: _decode(value) for field, value in table.items() if field != "kind"})
         except TypeError as error:
             raise ValueError(f"{name}: {error}") from error
+
+    def to_toml(self) -> str:
+        """Every field as TOML text."""
+        return tomli_w.dumps({"format": TOML_FORMAT} | self.to_table())
+
+    @classmethod
+    def from_toml(cls, text: str) -> Self:
+        """The inverse of ``to_toml``."""
+        table = tomllib.loads(text)
+        if (version := table.pop("format", TOML_FORMAT)) != TOML_FORMAT:
+            raise ValueError(f"format = {version!r}, but this version of crossbar-sim reads format {TOML_FORMAT}")
+        return cls.from_table(table)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a TOML file."""
+        with files.replacing(path) as temporary:
+            temporary.write_text(self.to_toml(), encoding="utf-8")
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a TOML file."""
+        try:
+            return cls.from_toml(Path(path).read_text(encoding="utf-8-sig"))
+        except ValueError as error:
+            raise ValueError(f"{path}: {explain(error)}") from error
 
 
 def _encode(value: Any) -> Any:

@@ -1,1 +1,1 @@
-"""."""
+from crossbar_sim.models.conversion import convert

@@ -4,12 +4,17 @@ import sys
 
 import typer
 
+from crossbar_sim.cli.ensemble import ensemble
+
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 
 @app.callback()
 def commands() -> None:
     """Simulate memristor crossbars."""
+
+
+app.command()(ensemble)
 
 
 def main() -> None:

@@ -1,0 +1,74 @@
+"""Running a model on data in the forms that users have it."""
+
+import inspect
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+
+def as_batches(data: Any) -> Iterable[Any]:
+    """Batches that can be gone through again. A tensor, a tuple or a mapping is one batch."""
+    if isinstance(data, Tensor | np.ndarray | tuple | Mapping):
+        return [data]
+    if isinstance(data, torch.utils.data.Dataset) and not isinstance(data, torch.utils.data.IterableDataset):
+        return torch.utils.data.DataLoader(data, batch_size=64)
+    if not isinstance(data, Iterable):
+        raise TypeError(f"expected a tensor, a mapping of keyword inputs or a loader, got {type(data).__name__}")
+    return list(data) if isinstance(data, Iterator) else data
+
+
+def call(model: nn.Module, batch: Any) -> Any:
+    """Run one batch. Entries that ``forward`` has no required place or no name for, such as labels, are left out."""
+    parameters = inspect.signature(model.forward).parameters.values()
+    if isinstance(batch, Mapping):
+        names, open_ended = {p.name for p in parameters}, any(p.kind == p.VAR_KEYWORD for p in parameters)
+        return model(**{key: _tensor(value) for key, value in batch.items() if open_ended or key in names})
+    if isinstance(batch, tuple | list) and not isinstance(batch, nn.utils.rnn.PackedSequence):
+        required = sum(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters)
+        if required <= 1 and isinstance(batch[0], Mapping):
+            return call(model, batch[0])
+        return model(*map(_tensor, batch[: max(required, 1)]))
+    return model(_tensor(batch))
+
+
+def _tensor(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return torch.tensor(value, dtype=torch.get_default_dtype() if value.dtype.kind == "f" else None)
+    return value
+
+
+@contextmanager
+def inference(model: nn.Module) -> Iterator[None]:
+    """Evaluation mode, no gradients and a fixed shuffle. Modes and torch's random state are then put back."""
+    modes = {module: module.training for module in model.modules()}
+    try:
+        with torch.no_grad(), torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(0)
+            model.eval()
+            yield
+    finally:
+        for module, training in modes.items():
+            module.training = training
+
+
+def run(model: nn.Module, batches: Iterable[Any]) -> None:
+    """Run every batch for the sake of the model's observers."""
+    number = 0
+    with inference(model):
+        for number, batch in enumerate(batches, 1):
+            try:
+                call(model, batch)
+            except (RuntimeError, TypeError, IndexError) as error:
+                raise ValueError(f"the model failed on batch {number} of the data: {error}") from error
+    if number == 0:
+        raise ValueError("the data holds no batches")
+
+
+def predict(model: nn.Module, x: Any, batch_size: int = 200) -> Tensor:
+    """The model's outputs for a large tensor, a batch at a time."""
+    with inference(model):
+        return torch.cat([model(part) for part in _tensor(x).split(batch_size)])

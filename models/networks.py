@@ -1,0 +1,24 @@
+"""Reference networks."""
+
+from collections import OrderedDict
+
+from torch import nn
+
+
+def lenet(widths: tuple[int, int, int] = (20, 50, 500), classes: int = 10) -> nn.Sequential:
+    """LeNet for 1x28x28 images: two 5x5 convolutions and two linear layers. It returns logits."""
+    first, second, hidden = widths
+    return nn.Sequential(
+        OrderedDict(
+            conv1=nn.Conv2d(1, first, 5),
+            pool1=nn.MaxPool2d(2),
+            relu1=nn.ReLU(),
+            conv2=nn.Conv2d(first, second, 5),
+            pool2=nn.MaxPool2d(2),
+            relu2=nn.ReLU(),
+            flatten=nn.Flatten(),
+            fc1=nn.Linear(16 * second, hidden),
+            relu3=nn.ReLU(),
+            fc2=nn.Linear(hidden, classes),
+        )
+    )

@@ -1,0 +1,83 @@
+"""Training the reference networks, and keeping them between runs."""
+
+import hashlib
+import math
+import warnings
+from collections.abc import Callable
+from typing import Annotated
+
+import safetensors
+import safetensors.torch
+import torch
+from pydantic import Field
+from torch import nn
+
+from crossbar_sim import files, seeds
+from crossbar_sim.models.datasets import Split
+from crossbar_sim.models.networks import lenet
+from crossbar_sim.settings import Count, Part, Positive, settings
+
+CACHE_FORMAT = 1  # raise it whenever the same recipe would give other weights
+
+
+@settings
+class Recipe(Part):
+    """SGD on cross-entropy. The learning rate falls to zero along a line, and gradients are clipped to norm 2."""
+
+    learning_rate: Positive = 0.05
+    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
+    epochs: Count = 2
+    batch_size: Count = 64
+
+
+def train(
+    model: nn.Module, data: Split, recipe: Recipe, *, seed: int = 0, progress: Callable[[int, int], None] | None = None
+) -> nn.Module:
+    """Train a classifier in place, and return it in evaluation mode. ``progress`` gets (steps done, steps)."""
+    shuffle = torch.Generator().manual_seed(seeds.derive(seed, "shuffle"))
+    steps = recipe.epochs * math.ceil(len(data.labels) / recipe.batch_size)
+    parameters = list(model.parameters())
+    optimiser = torch.optim.SGD(parameters, recipe.learning_rate, recipe.momentum)
+    schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, steps)
+    model.train()
+    for _ in range(recipe.epochs):
+        for batch in torch.randperm(len(data.labels), generator=shuffle).split(recipe.batch_size):
+            optimiser.zero_grad()
+            with torch.enable_grad():
+                nn.functional.cross_entropy(model(data.images[batch]), data.labels[batch]).backward()
+            nn.utils.clip_grad_norm_(parameters, 2.0, error_if_nonfinite=True)
+            optimiser.step()
+            schedule.step()
+            if progress:
+                progress(schedule.last_epoch, steps)
+    optimiser.zero_grad()
+    return model.eval()
+
+
+def trained_lenet(
+    data: Split,
+    recipe: Recipe,
+    *,
+    seed: int = 0,
+    widths: tuple[int, int, int] = (20, 50, 500),
+    progress: Callable[[int, int], None] | None = None,
+) -> nn.Module:
+    """A LeNet trained on ``data``: from the cache, if it was trained before with the same data, recipe and seed."""
+    key = hashlib.sha256(repr((CACHE_FORMAT, data.digest(), recipe, seed, widths)).encode()).hexdigest()[:24]
+    path = files.cache_folder() / "networks" / f"lenet-{key}.safetensors"
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seeds.derive(seed, "weights"))
+        model = lenet(widths)
+    try:
+        model.load_state_dict(safetensors.torch.load_file(path))
+        return model.eval()
+    except (OSError, safetensors.SafetensorError):
+        pass  # not cached, or damaged
+    model = model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]  # half again as fast
+    model = train(model, data, recipe, seed=seed, progress=progress).to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    try:
+        with files.replacing(path) as temporary:
+            safetensors.torch.save_file({name: value.contiguous() for name, value in model.state_dict().items()}, temporary)
+    except (OSError, safetensors.SafetensorError) as error:
+        warnings.warn(f"the trained network could not be cached, so it will be trained again: {error}", stacklevel=2)
+    return model
