@@ -4,6 +4,7 @@ from . import models as models
 from .calibration import Calibration as Calibration
 from .convolution import Convolution as Convolution
 from .crossbar import Crossbar as Crossbar
+from .device import Device as Device
 from .effects import Devices as Devices
 from .effects import DeviceSpread as DeviceSpread
 from .effects import Effect as Effect

@@ -81,9 +81,10 @@ class Crossbar:
             )
         self.calibration: Calibration = calibration
 
-        devices, self.writes = programming.program(self.weights, self.hardware, seed)
+        devices, self.writes = programming.program(self.weights, self.hardware, seed, self.convolution.groups)
         self._scales = programming.weight_scales(self.weights, self.hardware)
         self._conductances, self._read_variance = devices.conductance, devices.read_variance
+        self._gain = devices.gain
         self._stuck = np.packbits(devices.stuck != 0) if devices.stuck.ndim else np.uint8([255] * bool(devices.stuck))
         self.reads = 0
         self._connect()
@@ -92,13 +93,14 @@ class Crossbar:
     def _connect(self) -> None:
         """Pack the conductances for reading."""
         self._conductances.flags.writeable = False
-        device, (positive, negative) = self.hardware.device, self._conductances
+        wired = programming.through_wires(self._conductances, self.hardware, self.seed, self.convolution.groups)
+        device, (positive, negative) = self.hardware.device, wired
         per_siemens = np.float32(1 / (device.g_on - device.g_off))
         matrix = positive - negative
         matrix *= per_siemens
         variances = None
         if self._read_variance.any():
-            each = np.square(self._conductances * per_siemens)
+            each = np.square(wired * per_siemens)
             each *= self._read_variance
             variances = each[0] + each[1]
         self._reader = Reader(
@@ -106,7 +108,7 @@ class Crossbar:
             self.convolution,
             self.hardware.tile[0],
             *self.calibration.converters(self.hardware, self._scales),
-            gains=self._scales * self.calibration.gain,
+            gains=self._scales * (self.calibration.gain * self._gain),
             offsets=self.calibration.offset + (0 if self.bias is None else self.bias),
             variances=variances,
         )

@@ -5,6 +5,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, InstanceOf
 
+from crossbar_sim import presets
+from crossbar_sim.device import Device
 from crossbar_sim.effects import Effect, Stage
 from crossbar_sim.settings import Count, NonNegative, Part, Positive, settings
 from crossbar_sim.vteam import VTEAM
@@ -39,10 +41,12 @@ class Hardware(Part):
         Whether to fit a gain and an offset to each layer's output by least squares.
     column_scales
         Whether each column's largest weight maps to G_on, and not only the layer's.
+    fault_aware
+        Whether the programmer knows which devices are stuck, and offsets each by its partner as far as it can.
     """
 
     _: KW_ONLY
-    device: VTEAM = field(default_factory=lambda: VTEAM.preset("pt-hf-ti"))
+    device: InstanceOf[Device] = field(default_factory=lambda: VTEAM.preset("pt-hf-ti"))
     tile: tuple[Count, Count] = (128, 128)
     dac_bits: Bits | None = 8
     adc_bits: Bits | None = 8
@@ -54,14 +58,25 @@ class Hardware(Part):
     adc_overflow: Annotated[float, Field(ge=0, lt=0.5)] = 0.0
     tune: bool = True
     column_scales: bool = False
+    fault_aware: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "effects", tuple(self.effects))
-        threshold = min(self.device.v_off, -self.device.v_on)
+        threshold = self.device.threshold
         if self.v_read > threshold:
             raise ValueError(f"v_read = {self.v_read} V would switch the device, whose threshold is {threshold} V")
-        if self.age and not any(effect.stage == Stage.AGE for effect in self.effects):
+        if self.age and not any(effect.stage == Stage.AGE for effect in self.all_effects):
             raise ValueError(f"age = {self.age} s would change nothing: add an ageing effect, such as Retention")
+        if self.write and not isinstance(self.device, VTEAM):
+            raise ValueError(f"write needs a VTEAM device to pulse, but device is a {type(self.device).__name__}")
+        self.device.check(self)
+        for effect in self.all_effects:
+            effect.check(self)
+
+    @property
+    def all_effects(self) -> tuple[Effect, ...]:
+        """``effects``, and those that belong to the device."""
+        return (*self.device.own_effects(), *self.effects)
 
     @classmethod
     def ideal(cls, **changes: Any) -> Self:
@@ -84,5 +99,5 @@ class Hardware(Part):
     def from_table(cls, table: dict[str, Any]) -> Self:
         """Fields left out take their defaults, and ``device`` may name a preset."""
         if isinstance(table.get("device"), str):
-            table = table | {"device": VTEAM.preset(table["device"])}
+            table = table | {"device": presets.device(table["device"])}
         return super().from_table(table)

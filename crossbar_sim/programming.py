@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from crossbar_sim import checks, seeds, writing
 from crossbar_sim.effects import Devices, Stage
 from crossbar_sim.hardware import Hardware
+from crossbar_sim.vteam import VTEAM
 
 
 class WriteSummary(NamedTuple):
@@ -42,20 +43,30 @@ def targets(weights: NDArray[np.float32], hardware: Hardware) -> NDArray[np.floa
     return pairs
 
 
-def program(weights: NDArray[np.float32], hardware: Hardware, seed: int) -> tuple[Devices, WriteSummary]:
-    """Program fresh devices. The same seed gives the same draws, whichever other effects are present."""
+def nominal_devices(conductance: NDArray[np.float32], hardware: Hardware, groups: int) -> Devices:
+    """Faultless devices that hold ``conductance``."""
     device = hardware.device
-    devices = Devices(
+    return Devices(
         device,
         hardware.age,
-        targets(weights, hardware),
+        conductance,
         r_on=np.array(device.r_on),
         r_off=np.array(device.r_off),
         stuck=np.zeros((), np.int8),
         read_variance=np.zeros((), np.float32),
+        tile=hardware.tile,
+        groups=groups,
     )
-    for stage in Stage.WINDOW, Stage.FAULTS, Stage.LEVELS:
-        _apply(stage, devices, hardware, seed)
+
+
+def program(weights: NDArray[np.float32], hardware: Hardware, seed: int, groups: int) -> tuple[Devices, WriteSummary]:
+    """Program fresh devices. The same seed gives the same draws, whichever other effects are present."""
+    devices = nominal_devices(targets(weights, hardware), hardware, groups)
+    _apply(Stage.WINDOW, devices, hardware, seed)
+    _apply(Stage.FAULTS, devices, hardware, seed)
+    if hardware.fault_aware and devices.stuck.any():
+        _offset_faults(devices)
+    _apply(Stage.LEVELS, devices, hardware, seed)
     summary = _write(devices, hardware, seed)
     _apply(Stage.WRITE, devices, hardware, seed)
     low, high = ((1 / ends).astype(np.float32) for ends in (devices.r_off, devices.r_on))
@@ -69,9 +80,18 @@ def program(weights: NDArray[np.float32], hardware: Hardware, seed: int) -> tupl
     return devices, summary
 
 
+def through_wires(conductance: NDArray[np.float32], hardware: Hardware, seed: int, groups: int) -> NDArray[np.float32]:
+    """The current into each column for one volt on each row, for devices that hold ``conductance``."""
+    if not any(effect.stage == Stage.WIRES for effect in hardware.all_effects):
+        return conductance
+    devices = nominal_devices(conductance.copy(), hardware, groups)
+    _apply(Stage.WIRES, devices, hardware, seed)
+    return devices.conductance
+
+
 def _apply(stage: Stage, devices: Devices, hardware: Hardware, seed: int) -> None:
     seen: Counter[str] = Counter()
-    effects = [effect for effect in hardware.effects if effect.stage == stage]
+    effects = [effect for effect in hardware.all_effects if effect.stage == stage]
     for effect in sorted(effects, key=lambda effect: (type(effect).__name__, repr(effect))):
         name = type(effect).__name__
         effect.apply(devices, seeds.stream(seed, name, seen[name]))
@@ -79,20 +99,35 @@ def _apply(stage: Stage, devices: Devices, hardware: Hardware, seed: int) -> Non
         seen[name] += 1
 
 
+def _faults(devices: Devices) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+    """The flat index of each stuck device, and the conductance that it holds."""
+    stuck = np.broadcast_to(devices.stuck, devices.shape).ravel()
+    where = np.flatnonzero(stuck != 0)
+    return where, np.where(stuck[where] > 0, devices.nominal.g_on, devices.nominal.g_off)
+
+
 def _hold(devices: Devices, conductance: NDArray) -> None:
     if devices.stuck.any():
-        stuck = np.broadcast_to(devices.stuck, devices.shape).ravel()
-        where = np.flatnonzero(stuck != 0)
-        conductance.put(where, np.where(stuck[where] > 0, devices.nominal.g_on, devices.nominal.g_off))
+        conductance.put(*_faults(devices))
+
+
+def _offset_faults(devices: Devices) -> None:
+    """Move the target of each stuck device's partner by as much as the fault moves the device."""
+    (where, held), wanted = _faults(devices), devices.conductance
+    partners = (where + wanted.size // 2) % wanted.size
+    moved = wanted.take(partners) + held - wanted.take(where)
+    wanted.put(partners, np.clip(moved, devices.nominal.g_off, devices.nominal.g_on))
+    wanted.put(where, held)
 
 
 def _write(devices: Devices, hardware: Hardware, seed: int) -> WriteSummary:
-    if hardware.write is None:
+    device = devices.nominal
+    if hardware.write is None or not isinstance(device, VTEAM):
         return WriteSummary()
-    initial = np.full(devices.shape, writing.erased(devices.nominal, devices.r_on, devices.r_off))
+    initial = np.full(devices.shape, writing.erased(device, devices.r_on, devices.r_off))
     _hold(devices, initial)
     result = hardware.write.program(
-        devices.nominal,
+        device,
         devices.conductance,
         r_on=devices.r_on,
         r_off=devices.r_off,

@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import InstanceOf
 
 from crossbar_sim import checks
+from crossbar_sim.device import Device
 from crossbar_sim.kernels import vteam as kernels
 from crossbar_sim.kernels.threads import launch
-from crossbar_sim.settings import Negative, Part, Positive, settings
+from crossbar_sim.settings import Negative, Positive, settings
 from crossbar_sim.windows import Window, dose_table
 
 _FIELDS = "alpha_off", "alpha_on", "v_off", "v_on", "r_on", "r_off", "k_off", "k_on", "length"
@@ -30,7 +31,7 @@ class Response(NamedTuple):
 
 
 @settings
-class VTEAM(Part):
+class VTEAM(Device):
     """A voltage-controlled memristor with thresholds. Its state runs from 0 (on) to 1 (off).
 
     Parameters
@@ -76,14 +77,8 @@ class VTEAM(Part):
         return cls.from_table(dict(zip(_FIELDS, _PRESETS[name], strict=True))).replace(**changes)
 
     @property
-    def g_on(self) -> float:
-        """The highest conductance, in siemens."""
-        return 1 / self.r_on
-
-    @property
-    def g_off(self) -> float:
-        """The lowest conductance, in siemens."""
-        return 1 / self.r_off
+    def threshold(self) -> float:
+        return min(self.v_off, -self.v_on)
 
     def kernel_model(self) -> kernels.Model:
         """These parameters as the kernels take them."""

@@ -67,7 +67,10 @@ class Experiment:
         self.configuration, self.validation, self.test = configuration, data.validation, data.test
         self.networks = []
         for index, recipe in enumerate(configuration.recipes()):
-            seed, progress = seeds.derive(configuration.seed, "network", index), partial(report, f"Training network {index + 1}")
+            seed, progress = (
+                seeds.derive(configuration.seed, "network", index),
+                partial(report, f"Training network {index + 1}"),
+            )
             self.networks.append(trained_lenet(data.train, recipe, seed=seed, progress=progress))
         self.clean = configuration.hardware.replace(effects=[], age=0, write=None)
         self.ideal_chips = []

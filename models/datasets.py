@@ -32,7 +32,9 @@ class Split(NamedTuple):
 
     @classmethod
     def of(cls, pixels: NDArray[np.uint8], labels: NDArray[np.uint8]) -> "Split":
-        return cls(torch.tensor(pixels, dtype=torch.float32).div_(255).unsqueeze(1), torch.tensor(labels, dtype=torch.int64))
+        return cls(
+            torch.tensor(pixels, dtype=torch.float32).div_(255).unsqueeze(1), torch.tensor(labels, dtype=torch.int64)
+        )
 
     def take(self, index: slice | Tensor) -> "Split":
         return Split(self.images[index], self.labels[index])
@@ -82,7 +84,9 @@ def _read(folders: list[Path], part: str) -> Split:
     image_file, label_file = (idx.find(folders, f"{part}-{kind}-ubyte") for kind in ("images-idx3", "labels-idx1"))
     images, labels = idx.read(image_file, 3), idx.read(label_file, 1)
     if images.shape[1:] != (28, 28) or len(images) < VALIDATION_SHARE:
-        raise ValueError(f"{image_file} must hold {VALIDATION_SHARE} or more 28x28 images, but has shape {images.shape}")
+        raise ValueError(
+            f"{image_file} must hold {VALIDATION_SHARE} or more 28x28 images, but has shape {images.shape}"
+        )
     if len(images) != len(labels):
         raise ValueError(f"{image_file} holds {len(images):,} images, but {label_file} holds {len(labels):,} labels")
     if labels.max() > 9:

@@ -26,7 +26,9 @@ def read(path: Path, dimensions: int) -> NDArray[np.uint8]:
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
             header = file.read(4 + 4 * dimensions)
             if len(header) < 4 + 4 * dimensions or header[:4] != bytes([0, 0, 8, dimensions]):
-                raise ValueError(f"{path} is not an idx file of {dimensions}-dimensional bytes: it starts {header[:4]!r}")
+                raise ValueError(
+                    f"{path} is not an idx file of {dimensions}-dimensional bytes: it starts {header[:4]!r}"
+                )
             shape = np.frombuffer(header, ">u4", offset=4).tolist()
             size = math.prod(shape)
             if size > LARGEST:

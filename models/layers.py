@@ -116,7 +116,9 @@ class CrossbarConv(CrossbarLayer):
         else:
             margins = () if conv.padding == "valid" else tuple((side, side) for side in conv.padding)
         zeros = conv.padding_mode == "zeros"
-        self.convolution = Convolution(conv.kernel_size, conv.stride, conv.dilation, margins if zeros else (), conv.groups)
+        self.convolution = Convolution(
+            conv.kernel_size, conv.stride, conv.dilation, margins if zeros else (), conv.groups
+        )
         self._margins = () if zeros else _torch_order(margins)
 
     def matrix(self) -> Tensor:

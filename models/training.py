@@ -77,7 +77,9 @@ def trained_lenet(
     model = train(model, data, recipe, seed=seed, progress=progress).to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
     try:
         with files.replacing(path) as temporary:
-            safetensors.torch.save_file({name: value.contiguous() for name, value in model.state_dict().items()}, temporary)
+            safetensors.torch.save_file(
+                {name: value.contiguous() for name, value in model.state_dict().items()}, temporary
+            )
     except (OSError, safetensors.SafetensorError) as error:
         warnings.warn(f"the trained network could not be cached, so it will be trained again: {error}", stacklevel=2)
     return model

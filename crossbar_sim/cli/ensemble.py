@@ -20,7 +20,9 @@ def ensemble(
         Literal["mnist-sample", "mnist", "fashion-mnist"] | None,
         Option(help="A full data set, or by default the 12,000 digits that come with the package."),
     ] = None,
-    data_dir: Annotated[Path | None, Option(help="Folder with the data set's idx files, to use and not download.")] = None,
+    data_dir: Annotated[
+        Path | None, Option(help="Folder with the data set's idx files, to use and not download.")
+    ] = None,
     trials: Annotated[int | None, Option(help="Draws of the five chips.", show_default="45")] = None,
     epochs: Annotated[int | None, Option(help="Training epochs.", show_default="3")] = None,
     seed: Annotated[int | None, Option(help="Fixes the networks and the chips.", show_default="0")] = None,

@@ -1,15 +1,20 @@
 """What an effect is, and what it acts on."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import ClassVar
+from itertools import product
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from crossbar_sim.device import Device
 from crossbar_sim.settings import Part
-from crossbar_sim.vteam import VTEAM
+
+if TYPE_CHECKING:
+    from crossbar_sim.hardware import Hardware
 
 
 class Stage(IntEnum):
@@ -24,29 +29,45 @@ class Stage(IntEnum):
     WRITE = 4
     """``conductance``, just written. It is then clipped to each device's own window."""
     AGE = 5
-    """``conductance``, after ``age`` seconds."""
+    """``conductance``, after ``age`` seconds; and ``gain``."""
     READ = 6
     """``read_variance``."""
+    WIRES = 7
+    """``conductance``, which becomes the current into each column for one volt on each row.
+
+    This stage describes the circuit and not the devices, so it acts on a copy whenever an array is packed for reading.
+    """
 
 
 @dataclass
 class Devices:
     """The devices of one array while it is programmed.
 
-    Arrays are (2, inputs, outputs), positive devices first. A field that is the same for all may be a 0-d array.
+    Arrays are (planes, inputs, outputs). Each plane has physical tiles of its own: by default there are two, the
+    positive devices and then the negative. A field that is the same for all devices may be a 0-d array.
     """
 
-    nominal: VTEAM
+    nominal: Device
     age: float  # s
     conductance: NDArray[np.float32]  # S
     r_on: NDArray[np.float64]  # ohms
     r_off: NDArray[np.float64]
     stuck: NDArray[np.int8]  # +1 at G_on, -1 at G_off, otherwise 0
     read_variance: NDArray[np.float32]  # of the conductance from read to read, relative to its square
+    tile: tuple[int, int]  # rows and columns
+    groups: int = 1  # equal runs of columns, each with inputs and tiles of its own
+    gain: float = 1.0  # a digital factor on the output, such as drift compensation
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self.conductance.shape
+
+    def tiles(self) -> Iterator[tuple[slice, slice]]:
+        """The rows and the columns of each tile of a plane."""
+        (_, inputs, outputs), (rows, columns) = self.shape, self.tile
+        width = outputs // self.groups
+        for row, group, column in product(range(0, inputs, rows), range(0, outputs, width), range(0, width, columns)):
+            yield slice(row, min(row + rows, inputs)), slice(group + column, group + min(column + columns, width))
 
 
 class Effect(Part, ABC):
@@ -57,3 +78,6 @@ class Effect(Part, ABC):
     @abstractmethod
     def apply(self, devices: Devices, rng: np.random.Generator) -> None:
         """Change ``devices``, drawing only from ``rng``: the stream of this effect on this array."""
+
+    def check(self, hardware: "Hardware") -> None:
+        """Raise ``ValueError`` if this effect cannot be simulated correctly in ``hardware``."""
