@@ -1,20 +1,22 @@
 """Choosing converter ranges and the output correction from sample inputs, on an array without effects."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
-from crossbar_sim import checks, programming
+from crossbar_sim import checks, mapping
 from crossbar_sim.convolution import Convolution
 from crossbar_sim.hardware import Hardware
-from crossbar_sim.reader import Converter, Reader
+from crossbar_sim.reader import IDEAL, Converter, Reader
 from crossbar_sim.settings import Part, Positive, settings
+from crossbar_sim.streaming import Magnitudes, Regression
 
 Floats = NDArray[np.float32]
 Observer = Callable[[NDArray], None]
-
-CHUNK = 1 << 20  # outputs held at a time
+Outliers = tuple[tuple[Annotated[int, Field(ge=0)], Annotated[float, Field(ge=1)]], ...]
 
 
 @settings
@@ -30,116 +32,104 @@ class Calibration(Part):
         ``column_scales``, in those of the column with the largest weight.
     gain, offset
         The correction of the digital sum, before the bias is added.
+    input_outliers
+        Pairs of an input channel and a factor. The input is divided by it, and the channel's weights multiplied.
+    output_outliers
+        Pairs of a column and a factor. Its conductances are divided by it, and its digital sum multiplied.
     """
 
     dac_range: Positive = 1.0
     adc_range: Positive = 1.0
     gain: float = 1.0
     offset: float = 0.0
+    input_outliers: Outliers = ()
+    output_outliers: Outliers = ()
 
-    def converters(self, hardware: Hardware, scales: Floats) -> tuple[Converter, Converter]:
-        """The DAC, and the ADC for a matrix of weights divided by ``scales``."""
-        adc_range = self.adc_range / (float(scales.max()) or 1.0)
-        return Converter.of(hardware.dac_bits, self.dac_range), Converter.of(hardware.adc_bits, adc_range)
+    def map(self, weights: Floats, hardware: Hardware, convolution: Convolution) -> mapping.Mapping:
+        """``weights`` as they are written."""
+        if self.input_outliers:
+            weights = convolution.scale_inputs(weights, self.input_factors(convolution.channels(weights.shape)))
+        return mapping.normalise(weights, hardware, _factors(self.output_outliers, weights.shape[1]))
 
+    def input_factors(self, channels: int) -> Floats:
+        return _factors(self.input_outliers, channels)
 
-class Magnitudes:
-    """An upper quantile of absolute values, in constant memory: exact for no overflow, else at most 0.4% high."""
-
-    def __init__(self, overflow: float) -> None:
-        self.overflow, self.peak = overflow, 0.0
-        self.counts = np.zeros(1 << 16 if overflow else 0, np.int64)  # by exponent and 8 leading bits
-
-    def add(self, values: Floats) -> None:
-        self.peak = max(self.peak, float(values.max(initial=0)), -float(values.min(initial=0)))
-        if self.overflow:
-            self.counts += np.bincount((values.ravel("K").view(np.uint32) >> 15).astype(np.uint16), minlength=1 << 16)
-
-    def limit(self) -> float:
-        if not self.overflow:
-            return self.peak
-        below = np.cumsum(self.counts)
-        # Where nearly all values are zero, the limit is the smallest of the others.
-        cell = np.searchsorted(below, max((1 - self.overflow) * below[-1], below[0] + 1))
-        return min(float(np.uint32(min(cell + 1, 0xFF00) << 15).view(np.float32)), self.peak)
+    def converters(self, hardware: Hardware, peak: float, channels: int) -> tuple[Converter, Converter]:
+        """The DAC, and the ADC for a matrix of weights divided by ``peak``."""
+        dac = Converter.of(hardware.dac_bits, self.dac_range)
+        if self.input_outliers:
+            dac = dac._replace(gains=np.reciprocal(self.input_factors(channels)))
+        return dac, Converter.of(hardware.adc_bits, self.adc_range / peak)
 
 
-class Regression:
-    """A least-squares line through pairs that arrive in batches."""
-
-    def __init__(self) -> None:
-        self.sums = np.zeros(5)
-
-    def add(self, x: Floats, y: Floats) -> None:
-        a, b = x.astype(np.float64).ravel(), y.astype(np.float64).ravel()
-        self.sums += a.size, a.sum(), b.sum(), (a * a).sum(), (a * b).sum()
-
-    def line(self) -> tuple[float, float]:
-        """Gain and offset. Outputs that are all alike say nothing, and are left as they are."""
-        _, x, y, xx, xy = self.sums / self.sums[0]
-        if xx - x * x <= 1e-9 * xx:
-            return 1.0, 0.0
-        gain = (xy - x * y) / (xx - x * x)
-        return float(gain), float(y - gain * x)
+def _factors(outliers: Outliers, count: int) -> Floats:
+    factors = np.ones(count, np.float32)
+    for index, factor in outliers:
+        if index >= count:
+            raise ValueError(f"the calibration is of another array: it names channel {index}, of {count}")
+        factors[index] = factor
+    return factors
 
 
 class Calibrator:
-    """Calibrates one array from any amount of data, which it sees up to three times.
+    """Calibrates one array from any amount of data, which it sees three times, or up to five with overflow rates.
 
     Show every batch of inputs to each observer that ``passes`` yields, in turn. ``result`` is then complete.
     """
 
     def __init__(self, weights: Floats, hardware: Hardware, convolution: Convolution) -> None:
         self.weights, self.hardware, self.convolution = weights, hardware, convolution
+        self.channels = convolution.channels(weights.shape)
         self.result = Calibration()
 
     def passes(self) -> Iterator[Observer]:
-        hardware, weights = self.hardware, self.weights
+        hardware = self.hardware
         if hardware.dac_bits is None and hardware.adc_bits is None:
             return
-        inputs = Magnitudes(hardware.dac_overflow if hardware.dac_bits else 0)
-        yield lambda x: inputs.add(checks.finite("calibration", x, np.float32))
-        if inputs.peak == 0:
+        limit, outliers = yield from self._range(self._inputs, hardware.dac_bits, hardware.dac_overflow)
+        if limit == 0:
             raise ValueError("calibration holds no input other than zero, so it gives no range")
-        self.result = Calibration(inputs.limit())
-
-        scales, shape = programming.weight_scales(weights, hardware), (self.convolution, hardware.tile[0])
-
-        def reader(*converters: Converter, gains: Floats | float) -> Reader:
-            return Reader(programming.normalise(weights, scales), *shape, *converters, gains=gains)
+        self.result = Calibration(limit, input_outliers=outliers)
 
         if hardware.adc_bits is not None:
-            currents = Magnitudes(hardware.adc_overflow)
-            analog = reader(self.result.converters(hardware, scales)[0], gains=float(scales.max()))
-            yield lambda x: self._measure(analog, x, currents)
-            del analog
-            self.result = self.result.replace(adc_range=currents.limit() or self.result.dac_range)
+            limit, outliers = yield from self._range(self._reader(False).currents, True, hardware.adc_overflow)
+            self.result = self.result.replace(adc_range=limit or self.result.dac_range, output_outliers=outliers)
 
         if hardware.tune:
-            fit, chip = Regression(), reader(*self.result.converters(hardware, scales), gains=scales)
-            exact = Reader(weights, *shape)
-            yield lambda x: self._compare(chip, exact, x, fit)
+            fit, chip, exact = (
+                Regression(),
+                self._reader(True),
+                Reader(self.weights, self.convolution, hardware.tile[0]),
+            )
+            yield lambda x: fit.compare(chip, exact, chip.chunks(x))
             gain, offset = fit.line()
-            self.result = self.result.replace(gain=gain, offset=offset)
+            self.result = self.result.replace(gain=float(gain), offset=float(offset))
 
-    @staticmethod
-    def _measure(analog: Reader, x: NDArray, currents: Magnitudes) -> None:
-        for chunk in chunks(analog, x):
-            for tile in analog.tiles():
-                currents.add(tile(chunk))
+    def _inputs(self, x: NDArray) -> Iterable[Floats]:
+        self.convolution.split(x.shape, self.channels)
+        return [checks.finite("calibration", x, np.float32)]
 
-    @staticmethod
-    def _compare(chip: Reader, exact: Reader, x: NDArray, fit: Regression) -> None:
-        for chunk in chunks(chip, x):
-            fit.add(chip(chunk), exact(chunk))
+    def _reader(self, digitised: bool) -> Reader:
+        fractions, scales, peak = self.result.map(self.weights, self.hardware, self.convolution)
+        dac, adc = self.result.converters(self.hardware, peak, self.channels)
+        adc, gains = (adc, scales) if digitised else (IDEAL, peak)
+        return Reader(fractions, self.convolution, self.hardware.tile[0], dac, adc, gains=gains)
 
-
-def chunks(reader: Reader, x: NDArray) -> Iterator[NDArray]:
-    """``x`` in parts whose outputs are small."""
-    outputs = reader.count(x) * reader.outputs
-    if outputs:
-        images = x.reshape(-1, *x.shape[-len(reader.convolution.kernel) - 1 :])
-        yield from np.array_split(images, min(len(images), 1 + outputs // CHUNK))
+    def _range(
+        self, values: Callable[[NDArray], Iterable[Floats]], bits: int | None, overflow: float
+    ) -> Generator[Observer, None, tuple[float, Outliers]]:
+        """The range for ``values(x)``, once the channels that are outliers have been scaled down."""
+        seen = Magnitudes(overflow if bits else 0)
+        yield lambda x: seen.add(values(x))
+        ratio, peaks = self.hardware.outlier_ratio, seen.peaks
+        if not (bits and ratio and peaks.any()):
+            return seen.limit(), ()
+        factors = np.maximum(peaks / (ratio * np.median(peaks[peaks > 0])), 1)
+        outliers = tuple((int(index), float(factors[index])) for index in np.flatnonzero(factors > 1))
+        if outliers and overflow:
+            seen = Magnitudes(overflow)
+            yield lambda x: seen.add(part / factors for part in values(x))
+        return min(seen.limit(), float((peaks / factors).max())), outliers
 
 
 def calibrate(weights: Floats, hardware: Hardware, convolution: Convolution, samples: NDArray) -> Calibration:

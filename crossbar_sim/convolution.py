@@ -47,6 +47,18 @@ class Convolution(Part):
             raise ValueError(f"weights of shape {shape} do not fit kernel = {self.kernel} and groups = {self.groups}")
         return shape[0] // math.prod(self.kernel) * self.groups
 
+    def split(self, shape: tuple[int, ...], channels: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """An input's batch shape and size."""
+        axes = len(self.kernel) + 1
+        if len(shape) < axes or shape[-1] != channels:
+            raise ValueError(f"the input must have shape (..., {'size, ' * (axes - 1)}{channels}), got {shape}")
+        return shape[:-axes], shape[-axes:-1]
+
+    def scale_inputs(self, matrix: NDArray[np.float32], factors: NDArray[np.float32]) -> NDArray[np.float32]:
+        """``matrix`` with each entry multiplied by the factor of the input channel that it reads."""
+        by_group = factors.reshape(self.groups, -1).T[:, :, None]
+        return (matrix.reshape(math.prod(self.kernel), *by_group.shape[:2], -1) * by_group).reshape(matrix.shape)
+
     def run(self, channels: int) -> int:
         """How many consecutive rows read neighbouring codes."""
         joined = self.kernel and self.groups == 1 and self.dilation[-1] == 1

@@ -1,18 +1,21 @@
 """A matrix programmed onto tiles of memristor pairs."""
 
+import os
 import threading
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from crossbar_sim import checks, programming, seeds
+from crossbar_sim import checks, mapping, programming, seeds, storage
 from crossbar_sim.calibration import Calibration, calibrate
 from crossbar_sim.convolution import Convolution
 from crossbar_sim.hardware import Hardware
-from crossbar_sim.programming import WriteSummary
-from crossbar_sim.reader import Reader
+from crossbar_sim.programming import Programmed, WriteSummary
+from crossbar_sim.reader import Converter, Reader
+from crossbar_sim.streaming import Regression
 from crossbar_sim.writing import WriteWarning
 
 Floats = NDArray[np.float32]
@@ -41,8 +44,8 @@ class Crossbar:
     ----------
     reads
         Input vectors read so far. Read noise depends on it, so setting it back repeats the noise.
-    writes
-        Totals of programming by pulses.
+    correction
+        (2, outputs): the gains and offsets that ``retune`` fitted, or None.
 
     Examples
     --------
@@ -61,14 +64,9 @@ class Crossbar:
         bias: ArrayLike | None = None,
         convolution: Convolution | None = None,
     ) -> None:
-        self.weights: Floats = _frozen(checks.finite("weights", weights, np.float32))
-        if self.weights.ndim != 2 or self.weights.size == 0:
-            raise ValueError(f"weights must have shape (inputs, outputs), got {self.weights.shape}")
-        self.bias: Floats | None = None if bias is None else _frozen(checks.finite("bias", bias, np.float32))
-        if self.bias is not None and self.bias.shape != self.weights.shape[1:]:
-            raise ValueError(f"bias must have shape {self.weights.shape[1:]}, got {self.bias.shape}")
         if not isinstance(hardware, Hardware | None):
             raise TypeError(f"hardware must be a Hardware, got {type(hardware).__name__}")
+        self.weights, self.bias = _operands(weights, bias)
         self.hardware, self.convolution, self.seed = hardware or Hardware(), convolution or Convolution(), seed
 
         if calibration is None:
@@ -80,37 +78,40 @@ class Crossbar:
                 self.weights, self.hardware, self.convolution, checks.real("calibration", calibration)
             )
         self.calibration: Calibration = calibration
-
-        devices, self.writes = programming.program(self.weights, self.hardware, seed, self.convolution.groups)
-        self._scales = programming.weight_scales(self.weights, self.hardware)
-        self._conductances, self._read_variance = devices.conductance, devices.read_variance
-        self._gain = devices.gain
-        self._stuck = np.packbits(devices.stuck != 0) if devices.stuck.ndim else np.uint8([255] * bool(devices.stuck))
+        self.correction: Floats | None = None
         self.reads = 0
+        self._program()
         self._connect()
         warn_unconverged(self.writes)
 
+    def _program(self) -> None:
+        fractions, self._scales, self._peak = self.calibration.map(self.weights, self.hardware, self.convolution)
+        targets = mapping.targets(fractions, self.hardware)
+        del fractions
+        self._programmed = programming.program(targets, self.hardware, self.seed, self.convolution.groups)
+
+    def _wired(self) -> Floats:
+        conductances = self._programmed.conductances
+        return programming.through_wires(conductances, self.hardware, self.seed, self.convolution.groups)
+
+    def _line(self) -> tuple[NDArray, NDArray]:
+        """From each column's sum of fractions times inputs to its output, less the bias: gains and offsets."""
+        gains, offsets = np.array([[1.0], [0.0]]) if self.correction is None else self.correction
+        tuned = self._scales * (self.calibration.gain * self._programmed.gain)
+        return gains * tuned, gains * self.calibration.offset + offsets
+
     def _connect(self) -> None:
         """Pack the conductances for reading."""
-        self._conductances.flags.writeable = False
-        wired = programming.through_wires(self._conductances, self.hardware, self.seed, self.convolution.groups)
-        device, (positive, negative) = self.hardware.device, wired
-        per_siemens = np.float32(1 / (device.g_on - device.g_off))
-        matrix = positive - negative
-        matrix *= per_siemens
-        variances = None
-        if self._read_variance.any():
-            each = np.square(wired * per_siemens)
-            each *= self._read_variance
-            variances = each[0] + each[1]
+        self._programmed.conductances.flags.writeable = False
+        wired, relative, (gains, offsets) = self._wired(), self._programmed.read_variance, self._line()
         self._reader = Reader(
-            matrix,
+            mapping.differences(wired, self.hardware),
             self.convolution,
             self.hardware.tile[0],
-            *self.calibration.converters(self.hardware, self._scales),
-            gains=self._scales * (self.calibration.gain * self._gain),
-            offsets=self.calibration.offset + (0 if self.bias is None else self.bias),
-            variances=variances,
+            *self.converters,
+            gains=gains,
+            offsets=offsets if self.bias is None else offsets + self.bias,
+            variances=mapping.variances(wired, relative, self.hardware) if relative.any() else None,
         )
         self._noise_seed, self._counting = seeds.derive(self.seed, "reads"), threading.Lock()
 
@@ -123,37 +124,95 @@ class Crossbar:
         y = self._reader(x, self._noise_seed, first)
         return y.astype(x.dtype, copy=False) if x.dtype.kind == "f" else y
 
+    def copy(self) -> "Crossbar":
+        """The same array with a read counter of its own. It shares this one's memory."""
+        twin = object.__new__(Crossbar)
+        vars(twin).update(vars(self))
+        return twin
+
     def reprogram(self, hardware: Hardware | None = None, *, seed: int | None = None) -> "Crossbar":
         """A new array with the same weights and calibration, and another seed or other devices, effects or age.
 
-        It starts from the targets, so nothing compounds: with the same seed, it is the same physical chip.
+        It starts from the targets, so nothing compounds. With the same seed it is the same physical chip, and keeps
+        what ``retune`` fitted.
         """
-        if hardware is not None:
-            self.hardware.check_same_calibration(hardware)
-        return Crossbar(
-            self.weights,
-            hardware or self.hardware,
-            calibration=self.calibration,
-            seed=self.seed if seed is None else seed,
-            bias=self.bias,
-            convolution=self.convolution,
+        twin = self.copy()
+        twin.hardware, twin.seed, twin.reads = hardware or self.hardware, self.seed if seed is None else seed, 0
+        self.hardware.check_same_calibration(twin.hardware)
+        if twin.seed != self.seed:
+            twin.correction = None
+        twin._program()
+        twin._connect()
+        warn_unconverged(twin.writes)
+        return twin
+
+    def aged(self, seconds: float) -> "Crossbar":
+        """The same chip, ``seconds`` after it was programmed."""
+        return self.reprogram(self.hardware.replace(age=seconds))
+
+    def retune(self, samples: ArrayLike, *, per_column: bool = False) -> "Crossbar":
+        """The same chip, with a gain and an offset fitted to it as it is now. The converters' ranges stay."""
+        retuner = Retuner(self, per_column)
+        retuner.add(checks.real("samples", samples))
+        return retuner.result()
+
+    def corrected(self, gains: ArrayLike, offsets: ArrayLike) -> "Crossbar":
+        """The same chip, giving ``gains * (y - bias) + offsets + bias`` where it gave ``y`` before any correction."""
+        twin = self.copy()
+        twin.correction = np.array(
+            [np.broadcast_to(row, self.weights.shape[1]) for row in (gains, offsets)], np.float32
         )
+        twin._connect()
+        return twin
+
+    def exact_reader(self) -> Reader:
+        """``x @ weights`` in float."""
+        return Reader(self.weights, self.convolution, len(self.weights))
+
+    def analog_reader(self) -> Reader:
+        """What reaches the ADCs, before read noise."""
+        fractions = mapping.differences(self._wired(), self.hardware)
+        return Reader(fractions, self.convolution, self.hardware.tile[0], self.converters[0])
+
+    @property
+    def converters(self) -> tuple[Converter, Converter]:
+        """The DAC and the ADC."""
+        return self.calibration.converters(self.hardware, self._peak, self.convolution.channels(self.weights.shape))
 
     @property
     def conductances(self) -> tuple[Floats, Floats]:
         """The positive and the negative devices, in siemens, each shaped like ``weights``."""
-        return self._conductances[0], self._conductances[1]
+        positive, negative = self._programmed.conductances
+        return positive, negative
 
     @property
     def targets(self) -> tuple[Floats, Floats]:
         """The conductances that the weights map to, before any effect."""
-        positive, negative = programming.targets(self.weights, self.hardware)
+        fractions = self.calibration.map(self.weights, self.hardware, self.convolution).fractions
+        positive, negative = mapping.targets(fractions, self.hardware)
         return positive, negative
+
+    @property
+    def effective_weights(self) -> Floats:
+        """The matrix that the chip multiplies by, apart from its converters and read noise."""
+        matrix, input_gains = mapping.differences(self._wired(), self.hardware), self.converters[0].gains
+        matrix *= self._line()[0].astype(np.float32)
+        return matrix if input_gains is None else self.convolution.scale_inputs(matrix, input_gains)
 
     @property
     def stuck(self) -> NDArray[np.bool_]:
         """(2, inputs, outputs): which positive and negative devices are stuck."""
-        return np.resize(np.unpackbits(self._stuck), self._conductances.shape).view(np.bool_)
+        return np.resize(np.unpackbits(self._programmed.stuck), self._programmed.conductances.shape).view(np.bool_)
+
+    @property
+    def writes(self) -> WriteSummary:
+        """Totals of programming by pulses."""
+        return self._programmed.writes
+
+    @property
+    def devices(self) -> int:
+        """The number of devices that hold weights."""
+        return self._programmed.conductances.size
 
     @property
     def tiles(self) -> int:
@@ -162,13 +221,60 @@ class Crossbar:
         return -(-inputs // rows) * -(-(outputs // groups) // columns) * groups
 
     @property
+    def utilisation(self) -> float:
+        """The fraction of its tiles' devices that hold weights."""
+        return self.weights.size / (self.tiles * self.hardware.tile[0] * self.hardware.tile[1])
+
+    @property
     def adc_full_scale(self) -> float | None:
         """The current in amperes at the ADC's largest code, or None for an ideal one."""
         if self.hardware.adc_bits is None:
             return None
-        dac_range, device = self.calibration.dac_range, self.hardware.device
-        _, adc = self.calibration.converters(self.hardware, self._scales)
-        return adc.limit / dac_range * self.hardware.v_read * (device.g_on - device.g_off)
+        device, volts = self.hardware.device, self.hardware.v_read / self.calibration.dac_range
+        return self.converters[1].limit * volts * (device.g_on - device.g_off)
+
+    def state(self) -> storage.Arrays:
+        """The whole array, as NumPy arrays."""
+        held = self._programmed
+        fields = {name: getattr(self, name).to_table() for name in ("hardware", "convolution", "calibration")}
+        fields |= {"seed": int(self.seed), "reads": int(self.reads), "gain": held.gain, "writes": held.writes}
+        arrays: dict[str, Any] = {"weights": self.weights, "bias": self.bias, "correction": self.correction}
+        arrays |= {"conductances": held.conductances, "stuck": held.stuck, "read_variance": held.read_variance}
+        present = {name: array for name, array in arrays.items() if array is not None}
+        return {"description": storage.describe("crossbar", fields), **present}
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, NDArray]) -> "Crossbar":
+        """The inverse of ``state``."""
+        self = object.__new__(cls)
+        with storage.description("crossbar", state) as fields:
+            self.weights, self.bias = _operands(state["weights"], state.get("bias"))
+            self.hardware = Hardware.from_table(fields["hardware"])
+            self.convolution = Convolution.from_table(fields["convolution"])
+            self.calibration = Calibration.from_table(fields["calibration"])
+            self.seed, self.reads = fields["seed"], int(fields["reads"])
+            shape = (2, *self.weights.shape)
+            self.correction = _part(state, "correction", (2, shape[2])) if "correction" in state else None
+            self._programmed = Programmed(
+                _part(state, "conductances", shape),
+                _part(state, "stuck", (0,), (-(-2 * self.weights.size // 8),), dtype=np.uint8),
+                _part(state, "read_variance", (), shape),
+                float(fields["gain"]),
+                WriteSummary(*fields["writes"]),
+            )
+        _, self._scales, self._peak = self.calibration.map(self.weights, self.hardware, self.convolution)
+        self._connect()
+        return self
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the whole array to a safetensors file."""
+        storage.write(path, self.state())
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Crossbar":
+        """Read what ``save`` wrote. It goes on where the saved array stopped, read noise included."""
+        with storage.reading(path) as state:
+            return cls.from_state(state)
 
     def __repr__(self) -> str:
         return f"Crossbar({self.weights.shape[0]}x{self.weights.shape[1]}, tiles={self.tiles}, seed={self.seed})"
@@ -180,6 +286,23 @@ class Crossbar:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._connect()
+
+
+class Retuner:
+    """``Crossbar.retune`` for inputs that arrive in batches."""
+
+    def __init__(self, array: Crossbar, per_column: bool) -> None:
+        self.array, self.plain, self.exact = array, array.corrected(1, 0), array.exact_reader()
+        self.fit = Regression(per_column)
+
+    def add(self, x: NDArray) -> None:
+        bias = 0 if self.array.bias is None else self.array.bias
+        self.fit.compare(lambda chunk: self.plain(chunk) - bias, self.exact, self.exact.chunks(x))
+
+    def result(self) -> Crossbar:
+        if not self.fit.count:
+            raise ValueError("retuning needs some inputs, but got none")
+        return self.array.corrected(*self.fit.line())
 
 
 def warn_unconverged(writes: WriteSummary) -> None:
@@ -194,3 +317,19 @@ def _frozen(array: NDArray) -> NDArray:
         array = array.copy("K")
         array.flags.writeable = False
     return array
+
+
+def _operands(weights: ArrayLike, bias: ArrayLike | None) -> tuple[Floats, Floats | None]:
+    matrix = _frozen(checks.finite("weights", weights, np.float32))
+    if matrix.ndim != 2 or matrix.size == 0:
+        raise ValueError(f"weights must have shape (inputs, outputs), got {matrix.shape}")
+    vector = None if bias is None else _frozen(checks.finite("bias", bias, np.float32))
+    if vector is not None and vector.shape != matrix.shape[1:]:
+        raise ValueError(f"bias must have shape {matrix.shape[1:]}, got {vector.shape}")
+    return matrix, vector
+
+
+def _part(state: Mapping[str, NDArray], name: str, *shapes: tuple[int, ...], dtype: type = np.float32) -> NDArray:
+    if state[name].shape not in shapes:
+        raise ValueError(f"{name} has shape {state[name].shape}, but the weights need {shapes[-1]}")
+    return _frozen(checks.finite(name, state[name], dtype))

@@ -37,6 +37,9 @@ class Hardware(Part):
         A ``WriteVerify`` to program by pulses, or None to write conductances directly.
     dac_overflow, adc_overflow
         The fraction of calibration inputs, and of tile currents, allowed to clip.
+    outlier_ratio
+        An input channel or a column whose calibration peak is over this many times the median is scaled down to that,
+        so that it does not set the range for all. None keeps the naive mapping whatever the data.
     tune
         Whether to fit a gain and an offset to each layer's output by least squares.
     column_scales
@@ -56,6 +59,7 @@ class Hardware(Part):
     write: WriteVerify | None = None
     dac_overflow: Annotated[float, Field(ge=0, lt=0.5)] = 0.0
     adc_overflow: Annotated[float, Field(ge=0, lt=0.5)] = 0.0
+    outlier_ratio: Annotated[float, Field(ge=1)] | None = 4.0
     tune: bool = True
     column_scales: bool = False
     fault_aware: bool = False
@@ -81,11 +85,11 @@ class Hardware(Part):
     @classmethod
     def ideal(cls, **changes: Any) -> Self:
         """Ideal converters and no effects, so that a crossbar equals ``x @ weights``. Any field can be given too."""
-        return cls(**{"dac_bits": None, "adc_bits": None, **changes})
+        return cls(**dict.fromkeys(["dac_bits", "adc_bits"]) | changes)
 
     def calibration_fields(self) -> dict[str, Any]:
         """The fields that a calibration depends on. It stays valid when any others change."""
-        names = "dac_bits", "adc_bits", "dac_overflow", "adc_overflow", "tune", "column_scales"
+        names = "dac_bits", "adc_bits", "dac_overflow", "adc_overflow", "outlier_ratio", "tune", "column_scales"
         return {"tile rows": self.tile[0]} | {name: getattr(self, name) for name in names}
 
     def check_same_calibration(self, other: "Hardware") -> None:

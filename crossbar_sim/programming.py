@@ -1,4 +1,4 @@
-"""From weights to the conductances of one chip, with every effect in its physical order."""
+"""From targets to the conductances of one chip, with every effect in its physical order."""
 
 from collections import Counter
 from typing import NamedTuple
@@ -20,27 +20,14 @@ class WriteSummary(NamedTuple):
     unconverged: int = 0
 
 
-def weight_scales(weights: NDArray[np.float32], hardware: Hardware) -> NDArray[np.float32]:
-    """For each column, the weight that maps to G_on."""
-    peaks = np.maximum(weights.max(axis=0), -weights.min(axis=0))
-    return peaks if hardware.column_scales else np.full_like(peaks, peaks.max())
+class Programmed(NamedTuple):
+    """What programming leaves in an array."""
 
-
-def normalise(weights: NDArray[np.float32], scales: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Weights as fractions of the conductance range."""
-    return np.divide(weights, np.where(scales > 0, scales, 1), order="C")
-
-
-def targets(weights: NDArray[np.float32], hardware: Hardware) -> NDArray[np.float32]:
-    """Naive mapping to pairs, (2, inputs, outputs): one device holds the weight's size and the other stays off."""
-    device = hardware.device
-    signed = normalise(weights, weight_scales(weights, hardware))
-    signed *= device.g_on - device.g_off
-    pairs = np.empty((2, *weights.shape), np.float32)
-    np.maximum(signed, 0, out=pairs[0])
-    np.subtract(pairs[0], signed, out=pairs[1])
-    pairs += device.g_off
-    return pairs
+    conductances: NDArray[np.float32]  # S, (planes, inputs, outputs)
+    stuck: NDArray[np.uint8]  # a bit for each device, or no bytes if none is stuck
+    read_variance: NDArray[np.float32]
+    gain: float
+    writes: WriteSummary
 
 
 def nominal_devices(conductance: NDArray[np.float32], hardware: Hardware, groups: int) -> Devices:
@@ -59,9 +46,9 @@ def nominal_devices(conductance: NDArray[np.float32], hardware: Hardware, groups
     )
 
 
-def program(weights: NDArray[np.float32], hardware: Hardware, seed: int, groups: int) -> tuple[Devices, WriteSummary]:
-    """Program fresh devices. The same seed gives the same draws, whichever other effects are present."""
-    devices = nominal_devices(targets(weights, hardware), hardware, groups)
+def program(targets: NDArray[np.float32], hardware: Hardware, seed: int, groups: int) -> Programmed:
+    """Program fresh devices, in place. One seed gives the same draws, whichever other effects are present."""
+    devices = nominal_devices(targets, hardware, groups)
     _apply(Stage.WINDOW, devices, hardware, seed)
     _apply(Stage.FAULTS, devices, hardware, seed)
     if hardware.fault_aware and devices.stuck.any():
@@ -77,7 +64,11 @@ def program(weights: NDArray[np.float32], hardware: Hardware, seed: int, groups:
     if not (devices.conductance.min() >= 0 and np.isfinite(devices.conductance.max())):
         checks.finite("the conductance that the effects left", devices.conductance)
         raise ValueError(f"the effects left a negative conductance: {devices.conductance.min()} S")
-    return devices, summary
+    stuck = np.broadcast_to(devices.stuck, devices.shape) != 0 if devices.stuck.any() else np.zeros(0, bool)
+    variance = np.asarray(devices.read_variance, np.float32)
+    if variance.ndim:
+        variance = np.ascontiguousarray(np.broadcast_to(variance, devices.shape))
+    return Programmed(devices.conductance, np.packbits(stuck), variance, float(devices.gain), summary)
 
 
 def through_wires(conductance: NDArray[np.float32], hardware: Hardware, seed: int, groups: int) -> NDArray[np.float32]:

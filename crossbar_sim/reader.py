@@ -19,6 +19,7 @@ Floats = NDArray[np.float32]
 
 FIXED_POINT = 127 * 256 + 127  # the largest weight code: it also splits into two signed bytes
 INT32 = 2**31 - 1
+CHUNK = 1 << 20  # outputs held at a time while measuring
 PARALLEL_PRODUCTS = 1 << 17  # below this, waking a thread costs more than it saves
 
 
@@ -27,6 +28,7 @@ class Converter(NamedTuple):
 
     top: int = 0
     limit: float = 1.0
+    gains: Floats | None = None  # digital factors on the channels, before conversion
 
     @classmethod
     def of(cls, bits: int | None, limit: float) -> "Converter":
@@ -36,6 +38,11 @@ class Converter(NamedTuple):
     def scale(self) -> float:
         """Codes per unit."""
         return self.top / self.limit if self.top else 1.0
+
+    def clipped(self, values: NDArray) -> int:
+        """How many of ``values``, (..., channels), would round to a code beyond the last."""
+        scaled = values if self.gains is None else values * self.gains
+        return int(np.count_nonzero(np.abs(scaled) > (self.top + 0.5) / self.scale)) if self.top else 0
 
 
 IDEAL = Converter()
@@ -61,7 +68,7 @@ class Reader:
     ) -> None:
         inputs, self.outputs = matrix.shape
         self.convolution, self.channels, self.products = convolution, convolution.channels(matrix.shape), matrix.size
-        self.noisy = variances is not None
+        self.noisy, self.input_gains = variances is not None, dac.gains
         tile_rows = min(tile_rows, inputs)
         integer = (
             0 < dac.top < (128 if self.noisy else 2**15)  # noise needs the squares of the codes in int16 too
@@ -80,10 +87,9 @@ class Reader:
         weights = layout.pack(_fixed(matrix * np.float32(1 / unit)) if integer else matrix, plan)
         packed_variances, sigmas = weights[:0], np.zeros((1, self.outputs))
         if variances is not None:
-            units = np.ones((len(plan.tile_steps) - 1, self.outputs))
-            if integer:
-                variances, units = _fixed_variances(variances, tile_rows, dac.top)
-            packed_variances, sigmas = layout.pack(variances, plan), np.sqrt(units) * adc.scale / dac.scale
+            ones = np.ones((len(plan.tile_steps) - 1, self.outputs))
+            entries, units = _fixed_variances(variances, tile_rows, dac.top) if integer else (variances, ones)
+            packed_variances, sigmas = layout.pack(entries, plan), np.sqrt(units) * adc.scale / dac.scale
 
         def by_column(values: ArrayLike, rows: int = 1) -> Floats:
             padded = np.zeros((rows, self.outputs + LANES), np.float32)
@@ -107,25 +113,35 @@ class Reader:
         )
         self._gathers: dict[tuple[int, ...], tuple[layout.Gather, tuple[int, ...]]] = {}
 
-    def tiles(self) -> Iterator["Reader"]:
-        """A reader for each row of tiles alone."""
-        for tile in range(len(self.packed.tile_steps) - 1):
-            single = copy.copy(self)
-            single.packed = self.packed._replace(tile_steps=self.packed.tile_steps[tile : tile + 2])
-            yield single
+    def chunks(self, x: NDArray) -> Iterator[NDArray]:
+        """``x`` in parts whose outputs are small."""
+        outputs = self.count(x) * self.outputs
+        if outputs:
+            images = x.reshape(-1, *x.shape[-len(self.convolution.kernel) - 1 :])
+            yield from np.array_split(images, min(len(images), 1 + outputs // CHUNK))
+
+    def currents(self, x: NDArray) -> Iterator[Floats]:
+        """The output of each row of tiles alone, for each part of ``x``."""
+        single = copy.copy(self)
+        for chunk in self.chunks(x):
+            for tile in range(len(self.packed.tile_steps) - 1):
+                single.packed = self.packed._replace(tile_steps=self.packed.tile_steps[tile : tile + 2])
+                yield single(chunk)
 
     def count(self, x: NDArray) -> int:
         """The reads that ``x`` takes: one for each patch."""
-        batch, size = self._split(x.shape)
+        batch, size = self.convolution.split(x.shape, self.channels)
         return math.prod(batch) * len(self._gather(size)[0].patches)
 
     def __call__(self, x: NDArray, seed: int = 0, reads: int = 0) -> Floats:
         """Read ``x``, (..., *size, channels). Its first patch draws its noise as read number ``reads``."""
-        batch, size = self._split(x.shape)
+        batch, size = self.convolution.split(x.shape, self.channels)
         gather, output = self._gather(size)
         images, lines = math.prod(batch), len(gather.lines)
         out = np.empty((images * len(gather.patches), self.outputs), np.float32)
         if images:
+            if self.input_gains is not None:
+                x = x * self.input_gains
             if size and not x.flags.c_contiguous and (planar := np.moveaxis(x, -1, len(batch))).flags.c_contiguous:
                 flat = _floats(planar).reshape(images, self.channels, lines, -1)
             else:
@@ -134,12 +150,6 @@ class Reader:
             if launch(read, flat, gather, self.packed, seed if self.noisy else None, reads, out, parallel=parallel):
                 checks.finite("the input", x, np.float32)
         return out.reshape(*batch, *output, self.outputs)
-
-    def _split(self, shape: tuple[int, ...]) -> tuple[tuple[int, ...], tuple[int, ...]]:
-        axes = len(self.convolution.kernel) + 1
-        if len(shape) < axes or shape[-1] != self.channels:
-            raise ValueError(f"the input must have shape (..., {'size, ' * (axes - 1)}{self.channels}), got {shape}")
-        return shape[:-axes], shape[-axes:-1]
 
     def _gather(self, size: tuple[int, ...]) -> tuple[layout.Gather, tuple[int, ...]]:
         found = self._gathers.get(size)

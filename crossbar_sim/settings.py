@@ -111,7 +111,7 @@ def _name_arguments(cls: type, given: Any) -> Any:
 @dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))
 def settings(cls: type[T]) -> type[T]:
     """Make a class a frozen dataclass that refuses unknown fields, NaN and values outside its annotations."""
-    cls._name_arguments = pydantic.model_validator(mode="before")(classmethod(_name_arguments))  # type: ignore[attr-defined]
+    cls._name_arguments = pydantic.model_validator(mode="before")(classmethod(_name_arguments))  # type: ignore[attr-defined, arg-type]
     config = pydantic.ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)
     return cast(type[T], pydantic.dataclasses.dataclass(cls, frozen=True, config=config))
 

@@ -139,7 +139,7 @@ class VTEAM(Device):
             volts = volts.reshape(steps, 1)
         elif volts.shape[1:] != shape:
             volts = np.moveaxis(np.broadcast_to(np.moveaxis(volts, 0, -1), (*shape, steps)), -1, 0)
-        volts = np.require(volts.reshape(steps, math.prod(volts.shape[1:])), requirements="CW")
+        volts = np.require(volts.reshape(steps, math.prod(volts.shape[1:])), requirements=["C", "W"])
         records = -(-steps // every)
         current, states = np.empty((records, count)), np.empty((records, count))
         arguments = volts, np.full(steps, seconds), every, np.full(shape, start).ravel(), current, states

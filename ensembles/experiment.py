@@ -12,12 +12,13 @@ from torch import nn
 
 from crossbar_sim import seeds
 from crossbar_sim.effects import Endurance, FiniteStates, Retention, StuckAt
-from crossbar_sim.ensembles.committee import Committee, class_probabilities
+from crossbar_sim.ensembles.committee import Committee
 from crossbar_sim.ensembles.rules import RULES, combine
 from crossbar_sim.hardware import Hardware
 from crossbar_sim.models import chips
+from crossbar_sim.models.batches import accuracy
 from crossbar_sim.models.conversion import convert
-from crossbar_sim.models.datasets import SAMPLE, Dataset, Split
+from crossbar_sim.models.datasets import SAMPLE, Dataset
 from crossbar_sim.models.training import Recipe, trained_lenet
 from crossbar_sim.settings import Count, Part, settings
 from crossbar_sim.writing import WriteVerify, WriteWarning
@@ -33,6 +34,7 @@ SWEEP_IMAGES = 1000
 HARDWARE = Hardware(
     effects=[StuckAt(on=0.01, off=0.01), FiniteStates(8), Endurance(1e6), Retention(473)],
     age=3e4,
+    outlier_ratio=None,
     write=WriteVerify(k_spread=0.1, pulse_noise=0.05),
 )
 
@@ -117,7 +119,3 @@ class Experiment:
                 score = accuracy(chip, self.test.take(slice(SWEEP_IMAGES)))
                 yield {"parameter": name, "value": value, "network": index + 1, "accuracy": score}
             report("Sweeping each non-ideality", done, len(points))
-
-
-def accuracy(model: nn.Module, data: Split) -> float:
-    return float((class_probabilities(model, data.images).argmax(axis=1) == data.labels.numpy()).mean())

@@ -195,9 +195,9 @@ def _write_block(
 ) -> None:
     active, keys, asked, doses, own, speeds, seen, goals, gains, stalls = block
     exponential, window, spread, count = model.exponential, model.window, controller.k_spread, 0
-    for j in range(len(targets)):
-        active[count] = j
-        count += abs(conductances[j] - targets[j]) > controller.tolerance
+    for i in range(len(targets)):
+        active[count] = i
+        count += abs(conductances[i] - targets[i]) > controller.tolerance
     for a in range(count):
         j = np.uint64(active[a])
         w = min(first + active[a], windows.shape[1] - 1)

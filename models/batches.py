@@ -71,4 +71,22 @@ def run(model: nn.Module, batches: Iterable[Any]) -> None:
 def predict(model: nn.Module, x: Any, batch_size: int = 200) -> Tensor:
     """The model's outputs for a large tensor, a batch at a time."""
     with inference(model):
-        return torch.cat([model(part) for part in _tensor(x).split(batch_size)])
+        return torch.cat([getattr(y, "logits", y) for y in map(model, _tensor(x).split(batch_size))])
+
+
+def accuracy(model: nn.Module, data: Any) -> float:
+    """The fraction of samples whose largest output is at their label. ``data`` is (inputs, labels), or a loader."""
+    right = total = 0
+    with inference(model):
+        for batch in as_batches(data):
+            if not isinstance(batch, tuple | list) or len(batch) != 2:
+                raise ValueError(f"each batch must be a pair of inputs and labels, got a {type(batch).__name__}")
+            found, labels = predict(model, batch[0]).argmax(-1).cpu(), torch.as_tensor(batch[1]).cpu()
+            if found.shape != labels.shape:
+                raise ValueError(
+                    f"the model gives {tuple(found.shape)} answers, but the labels are {tuple(labels.shape)}"
+                )
+            right, total = right + int((found == labels).sum()), total + labels.numel()
+    if total == 0:
+        raise ValueError("the data holds no samples")
+    return right / total

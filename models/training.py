@@ -73,8 +73,8 @@ def trained_lenet(
         return model.eval()
     except (OSError, safetensors.SafetensorError):
         pass  # not cached, or damaged
-    model = model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]  # half again as fast
-    model = train(model, data, recipe, seed=seed, progress=progress).to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    model.to(memory_format=torch.channels_last)  # half again as fast
+    train(model, data, recipe, seed=seed, progress=progress).to(memory_format=torch.contiguous_format)
     try:
         with files.replacing(path) as temporary:
             safetensors.torch.save_file(

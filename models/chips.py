@@ -1,0 +1,100 @@
+"""What can be done with a converted chip. Each function that returns a chip leaves the one it was given as it was."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import torch
+from torch import nn
+
+from crossbar_sim import seeds
+from crossbar_sim.crossbar import Crossbar, Retuner, warn_unconverged
+from crossbar_sim.effects import Stage
+from crossbar_sim.hardware import Hardware
+from crossbar_sim.models import batches, observing, structure
+from crossbar_sim.programming import WriteSummary
+from crossbar_sim.writing import WriteWarning
+
+
+def crossbars(chip: nn.Module) -> dict[str, Crossbar]:
+    """The programmed arrays by name: a layer's, with a suffix if it has several."""
+    return {name: array.crossbar for name, array in structure.arrays(chip).items() if array.crossbar}
+
+
+def writes(chip: nn.Module) -> WriteSummary:
+    """Totals of programming by pulses."""
+    return WriteSummary(*map(sum, zip(*(array.writes for array in crossbars(chip).values()), strict=True)))
+
+
+@contextmanager
+def one_write_warning(chip: nn.Module) -> Iterator[None]:
+    """Warn once for the whole chip, and not for each array programmed in the block."""
+    with warnings.catch_warnings(action="ignore", category=WriteWarning):
+        yield
+    warn_unconverged(writes(chip))
+
+
+@torch.inference_mode(False)
+def _changed(chip: nn.Module, change: Callable[[str, Crossbar], Crossbar]) -> nn.Module:
+    """A copy of ``chip`` with ``change(name, crossbar)`` for each crossbar."""
+    old = crossbars(chip)
+    twin = structure.duplicate(chip, {id(array): array.copy() for array in old.values()})
+    with one_write_warning(twin):
+        for name, array in structure.arrays(twin).items():
+            try:
+                array.install(array.crossbar and change(name, array.crossbar))
+            except ValueError as error:
+                raise array.error(error) from None
+    return twin
+
+
+def reprogram(
+    chip: nn.Module, hardware: Hardware | Callable[[Hardware], Hardware] | None = None, *, seed: int | None = None
+) -> nn.Module:
+    """A new chip with the same weights and calibration, and another seed or other devices, effects or age.
+
+    It equals what ``convert`` would give. ``hardware`` may be a function of each array's present hardware.
+    """
+
+    def change(name: str, array: Crossbar) -> Crossbar:
+        own = hardware(array.hardware) if callable(hardware) else hardware
+        return array.reprogram(own, seed=None if seed is None else seeds.derive(seed, name))
+
+    return _changed(chip, change)
+
+
+def aged(chip: nn.Module, seconds: float) -> nn.Module:
+    """The same chip, ``seconds`` after it was programmed. Layers whose hardware does not age stay as they are."""
+    found = crossbars(chip)
+    ageing = {name for name in found if any(e.stage == Stage.AGE for e in found[name].hardware.all_effects)}
+    return _changed(chip, lambda name, array: array.aged(seconds) if name in (ageing or found) else array)
+
+
+def retune(chip: nn.Module, data: Any, *, per_column: bool = False) -> nn.Module:
+    """The same chip, with a gain and an offset fitted to each array as it is now, or to each of its columns.
+
+    Each array is given the float model's activations for ``data``. The converters' ranges stay.
+    """
+    retuners = observing.measure(chip, data, partial(Retuner, per_column=per_column), in_float=True)
+    return _changed(chip, lambda name, array: retuners[name].result() if name in retuners else array)
+
+
+def recalibrate(chip: nn.Module, data: Any) -> None:
+    """Set the converters' ranges anew for the present weights, in place, so that an optimiser can go on."""
+    present = {array: array.crossbar for array in structure.arrays(chip).values() if array.crossbar}
+    ready = observing.calibrate(chip, batches.as_batches(data), {array: old.hardware for array, old in present.items()})
+    with one_write_warning(chip):
+        for array, (operands, calibration) in ready.items():
+            array.program(operands, present[array].hardware, calibration, present[array].seed)
+
+
+def redraw_in_training(chip: nn.Module, redraw: bool = True) -> nn.Module:
+    """Make each step in training mode run on newly drawn faults and variation, or on the chip's own again.
+
+    It changes ``chip`` and returns it. Evaluation mode always uses the chip's own draws.
+    """
+    for array in structure.arrays(chip).values():
+        array.redrawn = redraw
+    return chip

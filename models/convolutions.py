@@ -1,0 +1,151 @@
+"""Convolutions of one to three dimensions, plain and transposed."""
+
+import functools
+from collections.abc import Iterable, Sequence
+from itertools import product
+from typing import Any
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+from crossbar_sim.convolution import Convolution
+from crossbar_sim.models.channels_last import FeatureMap, plain
+from crossbar_sim.models.layers import CrossbarLayer
+from crossbar_sim.models.products import Operands
+
+Sizes = int | Sequence[int]
+
+
+def _each(sizes: Sizes, axes: int) -> tuple[int, ...]:
+    given = (sizes,) if isinstance(sizes, int) else tuple(sizes)
+    return given * axes if len(given) == 1 else given
+
+
+def _window(x: Tensor, places: Iterable[slice], *, channel_axes: int) -> Tensor:
+    index: Any = ..., *places, *[slice(None)] * channel_axes
+    return x[index]
+
+
+@functools.lru_cache(maxsize=1024)
+def _geometry(kernel: tuple[int, ...], stride: Any, padding: Any, dilation: Any, groups: int) -> Convolution:
+    if padding == "same":
+        spans = [gap * (taps - 1) for gap, taps in zip(dilation, kernel, strict=True)]
+        margins = tuple((span // 2, span - span // 2) for span in spans)
+    else:
+        margins = () if padding == "valid" else tuple((side, side) for side in padding)
+    return Convolution(kernel, stride, dilation, margins, groups)
+
+
+class _Sliding(CrossbarLayer):
+    stride: tuple[int, ...]
+    padding: Any
+    dilation: tuple[int, ...]
+    groups: int
+
+    def arrange(self) -> None:
+        if isinstance(self._parameters.get("weight"), nn.Parameter):
+            self.weight.data = self.weight.data.movedim(1, -1).contiguous().movedim(-1, 1)
+
+    def slide(self, input: Tensor, operands: Operands) -> Tensor:
+        """Channels-first in, channels-last out."""
+        convolution = operands.convolution
+        axes, channels = len(convolution.kernel) + 1, convolution.channels(operands.matrix.shape)
+        x = plain(input)
+        if x.ndim - axes not in (0, 1) or x.shape[-axes] != channels:
+            expected = f"([batch,] {channels}{', size' * (axes - 1)})"
+            raise self.arrays[""].error(ValueError(f"the input must have shape {expected}, got {tuple(x.shape)}"))
+        return self.multiply(x.movedim(-axes, -1), operands)
+
+
+class Conv(_Sliding):
+    """``nn.Conv1d``, ``nn.Conv2d`` and ``nn.Conv3d``."""
+
+    routed = functional.conv1d, functional.conv2d, functional.conv3d
+    padding_mode: str
+    _reversed_padding_repeated_twice: list[int]
+
+    @staticmethod
+    def _operands(
+        weight: Tensor,
+        bias: Tensor | None = None,
+        stride: Sizes = 1,
+        padding: Sizes | str = 0,
+        dilation: Sizes = 1,
+        groups: int = 1,
+    ) -> Operands:
+        kernel = tuple(weight.shape[2:])
+        margins = padding if isinstance(padding, str) else _each(padding, len(kernel))
+        geometry = _geometry(kernel, _each(stride, len(kernel)), margins, _each(dilation, len(kernel)), groups)
+        return Operands(weight.movedim(1, -1).flatten(1).T, bias, geometry)
+
+    def _options(self) -> tuple[Any, ...]:
+        return self.stride, self.padding if self.padding_mode == "zeros" else 0, self.dilation, self.groups
+
+    def operands(self) -> dict[str, Operands]:
+        return {"": self._operands(self.weight, self.bias, *self._options())}
+
+    def functional(self, input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        operands = self._operands(*args, **kwargs)
+        return self.slide(input, operands).movedim(-1, -len(operands.convolution.kernel) - 1).as_subclass(FeatureMap)
+
+    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        if self.padding_mode != "zeros":
+            input = functional.pad(input, self._reversed_padding_repeated_twice, self.padding_mode)
+        return self.functional(input, weight, bias, *self._options())
+
+
+class ConvTranspose(_Sliding):
+    """``nn.ConvTranspose1d``, ``2d`` and ``3d``.
+
+    One read turns an input pixel into a whole patch of the output. Overlapping patches are added digitally.
+    """
+
+    routed = functional.conv_transpose1d, functional.conv_transpose2d, functional.conv_transpose3d
+    kernel_size: tuple[int, ...]
+    _output_padding: Any
+
+    @staticmethod
+    def _operands(weight: Tensor, groups: int) -> Operands:
+        ones = (1,) * (weight.ndim - 2)
+        by_group = weight.movedim(1, -1).reshape(groups, len(weight) // groups, -1)
+        return Operands(by_group.transpose(0, 1).flatten(1), None, _geometry(ones, ones, "valid", ones, groups))
+
+    def operands(self) -> dict[str, Operands]:
+        return {"": self._operands(self.weight, self.groups)}
+
+    def functional(
+        self,
+        input: Tensor,
+        weight: Tensor,
+        bias: Tensor | None = None,
+        stride: Sizes = 1,
+        padding: Sizes = 0,
+        output_padding: Sizes = 0,
+        groups: int = 1,
+        dilation: Sizes = 1,
+    ) -> Tensor:
+        kernel = weight.shape[2:]
+        axes, patches = len(kernel), self.slide(input, self._operands(weight, groups))
+        steps, margins, extras, gaps = (_each(sizes, axes) for sizes in (stride, padding, output_padding, dilation))
+        batch, size = patches.shape[: -axes - 1], patches.shape[-axes - 1 : -1]
+        spans = [(n - 1) * step + 1 for n, step in zip(size, steps, strict=True)]
+        whole = [span + (k - 1) * gap + extra for span, k, gap, extra in zip(spans, kernel, gaps, extras, strict=True)]
+        if any(n <= 2 * margin for n, margin in zip(whole, margins, strict=True)):
+            raise self.arrays[""].error(ValueError(f"an input of size {tuple(size)} is too small for its padding"))
+
+        out = patches.new_zeros(*batch, *whole, groups, weight.shape[1])
+        taps = patches.unflatten(-1, (groups, -1, weight.shape[1])).unbind(-2)
+        for place, tap in zip(product(*map(range, kernel)), taps, strict=True):
+            at = (slice(k * gap, k * gap + n, step) for k, gap, n, step in zip(place, gaps, spans, steps, strict=True))
+            _window(out, at, channel_axes=2).add_(tap)
+        inside = (slice(margin, n - margin) for margin, n in zip(margins, whole, strict=True))
+        out = _window(out.flatten(-2), inside, channel_axes=1)
+        out = out.contiguous() if bias is None else out + bias.to(out.dtype)
+        return out.movedim(-1, -axes - 1).as_subclass(FeatureMap)
+
+    def forward(self, input: Tensor, output_size: list[int] | None = None) -> Tensor:
+        shape = self.stride, self.padding, self.kernel_size, len(self.kernel_size), self.dilation
+        extras = self._output_padding(input, output_size, *shape)
+        return self.functional(
+            input, self.weight, self.bias, self.stride, self.padding, extras, self.groups, self.dilation
+        )

@@ -1,0 +1,101 @@
+"""The product that a crossbar stands for, in torch: its float value, and its straight-through gradients.
+
+Inputs and outputs are channels-last, as ``Crossbar`` has them.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional
+
+from crossbar_sim.convolution import Convolution
+from crossbar_sim.crossbar import Crossbar
+
+
+class Operands(NamedTuple):
+    """A layer's weights as a crossbar takes them."""
+
+    matrix: Tensor  # (inputs, outputs)
+    bias: Tensor | None
+    convolution: Convolution = Convolution()
+
+
+def to_numpy(x: Tensor) -> NDArray:
+    """``x`` as float32, sharing its memory if it can."""
+    if x.dtype != torch.float32:
+        if x.is_complex():
+            raise ValueError("a crossbar holds and reads real numbers, but got complex ones")
+        x = x.float()
+    return x.numpy(force=True)
+
+
+def read(array: Crossbar, x: Tensor) -> Tensor:
+    """The array's output, in the type of ``x`` if that is a float."""
+    y = torch.from_numpy(array(to_numpy(x)))
+    return y.to(x.dtype) if x.dtype != torch.float32 and x.is_floating_point() else y
+
+
+def exact(x: Tensor, operands: Operands) -> Tensor:
+    """The float product."""
+    matrix, bias, convolution = operands
+    batch, _ = convolution.split(tuple(x.shape), convolution.channels(tuple(matrix.shape)))
+    x = x.to(matrix.dtype) if not x.is_floating_point() else x
+    if not convolution.kernel:
+        y = x @ matrix.to(x.dtype)
+    else:
+        images, geometry = _as_torch(x, convolution)
+        y = torch.convolution(images, _kernel(matrix.to(x.dtype), convolution), None, *geometry).movedim(1, -1)
+        y = y.reshape(*batch, *y.shape[1:])
+    return y if bias is None else y + bias.to(y.dtype)
+
+
+def _kernel(matrix: Tensor, convolution: Convolution) -> Tensor:
+    return matrix.T.reshape(matrix.shape[1], *convolution.kernel, -1).movedim(-1, 1)
+
+
+def _images(x: Tensor, convolution: Convolution) -> Tensor:
+    axes = len(convolution.kernel) + 1
+    return x.reshape(x.shape[:-axes].numel(), *x.shape[-axes:]).movedim(-1, 1)
+
+
+def _as_torch(x: Tensor, convolution: Convolution) -> tuple[Tensor, tuple[Any, ...]]:
+    """Channels-first images, and the rest of ``torch.convolution``'s arguments, which can pad only evenly."""
+    images, padding = _images(x, convolution), [before for before, _ in convolution.padding]
+    if any(before != after for before, after in convolution.padding):
+        images = functional.pad(images, [n for before, after in convolution.padding[::-1] for n in (0, after - before)])
+    return images, (convolution.stride, padding, convolution.dilation, False, [0] * len(padding), convolution.groups)
+
+
+class StraightThrough(torch.autograd.Function):
+    """Reads the array going forward. Going back, converters and noise count as exact, and faults as constants."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, x: Tensor, matrix: Tensor, bias: Tensor | None, array: Crossbar, stepped: Callable[[], None]
+    ) -> Tensor:
+        ctx.save_for_backward(x)
+        ctx.array, ctx.stepped = array, stepped
+        return read(array, x)
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        x, grad, array = ctx.saved_tensors[0].float(), grad.float(), ctx.array
+        for_x, for_matrix, for_bias = ctx.needs_input_grad[:3]
+        matrix = torch.from_numpy(array.effective_weights) if for_x else torch.empty(array.weights.shape)
+        columns, convolution = grad.reshape(-1, grad.shape[-1]), array.convolution
+        if not convolution.kernel:
+            dx = grad @ matrix.T if for_x else None
+            dw = (columns.T @ x.reshape(-1, x.shape[-1])).T if for_matrix else None
+        else:
+            images, geometry = _as_torch(x, convolution)
+            operands = _images(grad, convolution), images, _kernel(matrix, convolution)
+            dx, dw, _ = torch.ops.aten.convolution_backward(*operands, None, *geometry, (for_x, for_matrix, False))
+            size = x.shape[-len(convolution.kernel) - 1 : -1]
+            dx = dx.movedim(1, -1)[(slice(None), *map(slice, size))].reshape(x.shape) if for_x else None
+            dw = dw.movedim(1, -1).flatten(1).T if for_matrix else None
+        ctx.stepped()
+        return dx, dw, columns.sum(0) if for_bias else None, None, None

@@ -1,0 +1,110 @@
+"""Which layers can be converted, and the class that each then has."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from crossbar_sim.models import attention, convolutions, layers, recurrent
+from crossbar_sim.models.layers import CrossbarLayer
+
+Layer = TypeVar("Layer", bound=nn.Module)
+
+
+def _name(kind: type) -> str:
+    return f"{kind.__module__}.{kind.__qualname__}"
+
+
+# By name, so that no other library is imported.
+_MIXINS: dict[str, type[CrossbarLayer]] = {
+    _name(nn.Linear): layers.Linear,
+    _name(nn.MultiheadAttention): attention.MultiheadAttention,
+    "transformers.pytorch_utils.Conv1D": layers.TransposedLinear,
+    **dict.fromkeys(map(_name, (nn.Conv1d, nn.Conv2d, nn.Conv3d)), convolutions.Conv),
+    **dict.fromkeys(
+        map(_name, (nn.ConvTranspose1d, nn.ConvTranspose2d, nn.ConvTranspose3d)), convolutions.ConvTranspose
+    ),
+    **dict.fromkeys(map(_name, (nn.RNN, nn.LSTM, nn.GRU)), recurrent.Recurrent),
+    **dict.fromkeys(map(_name, (nn.RNNCell, nn.LSTMCell, nn.GRUCell)), recurrent.Cell),
+}
+_REWRITES: dict[type, Callable[[Any], nn.Module]] = {}
+
+
+def register(kind: type[Layer], rewrite: Callable[[Layer], nn.Module]) -> None:
+    """Teach ``convert`` a layer type, and its subclasses.
+
+    ``rewrite`` is given a copy of each such layer, and returns a module that computes the same from layers that
+    ``convert`` knows.
+    """
+    if not (isinstance(kind, type) and issubclass(kind, nn.Module)):
+        raise TypeError(f"kind must be a subclass of nn.Module, got {kind!r}")
+    _REWRITES[kind] = rewrite
+
+
+def rewritten(module: nn.Module) -> nn.Module:
+    """What a registered rewrite makes of ``module``, or else ``module``."""
+    rewrite = next((_REWRITES[kind] for kind in type(module).__mro__ if kind in _REWRITES), None)
+    result = rewrite(module) if rewrite else module
+    if not isinstance(result, nn.Module):
+        raise TypeError(f"the rewrite for {type(module).__name__} must return a module, got {type(result).__name__}")
+    return result
+
+
+def convertible(module: nn.Module) -> bool:
+    """Whether ``module`` is a layer that can be put on crossbars."""
+    return any(_name(ancestor) in _MIXINS for ancestor in type(module).__mro__)
+
+
+def mix_in(module: Any) -> CrossbarLayer:
+    """Make a convertible ``module`` a ``CrossbarLayer``, in place."""
+    module.__class__ = _crossbar_class(module.__class__)
+    return module
+
+
+@functools.cache
+def _crossbar_class(kind: Any) -> type[CrossbarLayer]:
+    """``kind`` with crossbars mixed in, just above the torch class, so that ``super().forward`` reaches them."""
+    base = next(ancestor for ancestor in kind.__mro__ if _name(ancestor) in _MIXINS)
+    members: dict[str, Any] = {"__reduce_ex__": lambda self, protocol: (_blank, (kind,), self.__getstate__())}
+    if kind is base:
+        return type(f"Crossbar{kind.__name__}", (_MIXINS[_name(base)], base), members)
+    if any(getattr(kind, name, None) is not getattr(base, name, None) for name in ("forward", "_conv_forward")):
+        members |= {"own_forward": True, "forward": _routing(kind.forward)}
+    return type(f"Crossbar{kind.__name__}", (kind, _crossbar_class(base)), members)
+
+
+def _blank(kind: Any) -> CrossbarLayer:
+    """For pickle, which cannot find a class that was made at run time."""
+    return object.__new__(_crossbar_class(kind))
+
+
+def _routing(forward: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(forward)
+    def routed(self: CrossbarLayer, *args: Any, **kwargs: Any) -> Any:
+        with _Router(self):
+            return forward(self, *args, **kwargs)
+
+    return routed
+
+
+class _Router(TorchFunctionMode):
+    """Sends to a layer's array those functional calls that use its weight, or the first one derived from it."""
+
+    def __init__(self, layer: CrossbarLayer) -> None:
+        super().__init__()
+        self.layer = layer
+        self.weight: Tensor | None = None
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if func in self.layer.routed:
+            weight = args[1] if len(args) > 1 else kwargs["weight"]
+            if self.weight is None:
+                own = self.layer.weight
+                if weight is own or (weight.shape == own.shape and not isinstance(weight, nn.Parameter)):
+                    self.weight = weight
+            if weight is self.weight:
+                return self.layer.functional(*args, **kwargs)
+        return func(*args, **kwargs)

@@ -1,0 +1,114 @@
+"""Where a chip's error comes from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from torch import nn
+
+from crossbar_sim.diagnostics import Probe
+from crossbar_sim.models import batches, observing, structure
+from crossbar_sim.models.digital import DigitalWeight, digital_weights
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+CLIPPING = 0.01  # a report points out converters that clip more than this fraction
+_PERCENT = "{:.2%}".format
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """Print it, plot it, or use its tables.
+
+    Attributes
+    ----------
+    layers
+        For each array: ``inputs``, ``outputs``, ``tiles``, ``devices``, ``utilisation``, the fractions ``dac_clipped``
+        and ``adc_clipped``, and ``ser_db``, its signal-to-error ratio against the float product of the same inputs.
+    digital
+        Each weight that is not on a crossbar, with its ``size`` and the ``reason``.
+    """
+
+    layers: pd.DataFrame
+    digital: pd.DataFrame
+
+    def findings(self) -> list[str]:
+        """A sentence for each converter that clips over 1% of what it is given, the worst first."""
+        clipped = [
+            (share, f"{name or 'The layer'}: the {converter.upper()} clips {share:.1%} of its values.")
+            for converter in ("dac", "adc")
+            for name, share in self.layers[f"{converter}_clipped"].items()
+        ]
+        return [text for share, text in sorted(clipped, reverse=True) if share > CLIPPING]
+
+    def __repr__(self) -> str:
+        formats: Any = dict.fromkeys(["utilisation", "dac_clipped", "adc_clipped"], _PERCENT)
+        totals = f"{self.layers['tiles'].sum():,} tiles, {self.layers['devices'].sum():,} devices."
+        parts = [self.layers.to_string(formatters=formats | {"ser_db": "{:.1f}".format}), totals, *self.findings()]
+        if len(self.digital):
+            parts += ["", f"{self.digital['size'].sum():,} weights are digital:", self.digital.to_string()]
+        return "\n".join(parts)
+
+    def plot(self) -> "Figure":
+        """Signal-to-error ratio, clipping and utilisation, by layer."""
+        from matplotlib.figure import Figure
+
+        rows, places = self.layers, np.arange(len(self.layers))
+        figure = Figure(figsize=(10, 1.2 + 0.2 * len(rows)), layout="constrained")
+        error, clipping, use = figure.subplots(1, 3, sharey=True)
+        error.barh(places, rows["ser_db"].clip(-150, 150))
+        for shift, converter, colour in (-0.2, "dac", "C1"), (0.2, "adc", "C3"):
+            clipping.barh(
+                places + shift, 100 * rows[f"{converter}_clipped"], 0.4, label=converter.upper(), color=colour
+            )
+        use.barh(places, 100 * rows["utilisation"], color="0.6")
+        error.set_yticks(places, rows.index, parse_math=False)
+        error.set(xlabel="Signal-to-error ratio (dB)", ylim=(len(rows) - 0.5, -0.5))
+        clipping.set(xlabel="Clipped (%)", xlim=(0, None))
+        clipping.legend()
+        use.set(xlabel="Tile utilisation (%)", xlim=(0, 100))
+        return figure
+
+
+def report(chip: nn.Module, data: Any) -> Report:
+    """Run ``data``, in any form that ``convert`` takes for calibration, and measure every array. Nothing is changed."""
+    probes = observing.measure(chip, data, Probe, in_float=False)
+    rows = {
+        name: {
+            "inputs": probe.array.weights.shape[0],
+            "outputs": probe.array.weights.shape[1],
+            "tiles": probe.array.tiles,
+            "devices": probe.array.devices,
+            "utilisation": probe.array.utilisation,
+            "dac_clipped": probe.dac_clipped,
+            "adc_clipped": probe.adc_clipped,
+            "ser_db": probe.signal_to_error,
+        }
+        for name, probe in probes.items()
+    }
+    unused = structure.arrays(chip).keys() - probes.keys()
+    digital = pd.DataFrame(digital_weights(chip, unused=unused), columns=list(DigitalWeight._fields))
+    return Report(pd.DataFrame.from_dict(rows, orient="index"), digital.set_index("name")[["size", "reason"]])
+
+
+def sensitivity(chip: nn.Module, metric: Callable[[nn.Module], float] | Any, *, maximise: bool = True) -> pd.DataFrame:
+    """Rank arrays by what each costs when it alone is on its crossbar and all others compute in float.
+
+    ``metric`` is a function that scores a model, or labelled data to measure ``accuracy`` on. Pass ``maximise=False``
+    for a loss. The table gives each array's ``score``, and its ``cost`` against the float model, the largest first.
+    """
+    measure = metric if callable(metric) else partial(batches.accuracy, data=batches.as_batches(metric))
+    arrays = {name: array for name, array in structure.arrays(chip).items() if array.crossbar}
+
+    def score(analog: str | None) -> float:
+        others = {array for name, array in arrays.items() if name != analog}
+        with observing.borrowed(chip, bypassed=others), batches.inference(chip):
+            return float(measure(chip))
+
+    baseline, scores = score(None), pd.Series({name: score(name) for name in arrays})
+    table = pd.DataFrame({"score": scores, "cost": baseline - scores if maximise else scores - baseline})
+    return table.sort_values("cost", ascending=False, kind="stable")
