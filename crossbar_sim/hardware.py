@@ -85,7 +85,8 @@ class Hardware(Part):
     @classmethod
     def ideal(cls, **changes: Any) -> Self:
         """Ideal converters and no effects, so that a crossbar equals ``x @ weights``. Any field can be given too."""
-        return cls(**dict.fromkeys(["dac_bits", "adc_bits"]) | changes)
+        fields: dict[str, Any] = {"dac_bits": None, "adc_bits": None} | changes
+        return cls(**fields)
 
     def calibration_fields(self) -> dict[str, Any]:
         """The fields that a calibration depends on. It stays valid when any others change."""

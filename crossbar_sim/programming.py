@@ -18,6 +18,7 @@ class WriteSummary(NamedTuple):
     devices: int = 0
     pulses: int = 0
     unconverged: int = 0
+    seconds: float = 0.0  # the sum of all pulse widths
 
 
 class Programmed(NamedTuple):
@@ -127,4 +128,5 @@ def _write(devices: Devices, hardware: Hardware, seed: int) -> WriteSummary:
         seed=seed,
     )
     devices.conductance = result.conductance.astype(np.float32)
-    return WriteSummary(initial.size, int(result.pulses.sum()), initial.size - int(np.count_nonzero(result.converged)))
+    missed = initial.size - int(np.count_nonzero(result.converged))
+    return WriteSummary(initial.size, int(result.pulses.sum()), missed, float(result.duration.sum()))

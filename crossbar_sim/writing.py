@@ -22,6 +22,7 @@ class WriteResult(NamedTuple):
     pulses: NDArray[np.int32]
     residual: NDArray[np.float64]  # conductance minus target, S
     converged: NDArray[np.bool_]
+    duration: NDArray[np.float64]  # the sum of its pulse widths, s
 
 
 class WriteWarning(UserWarning):
@@ -103,7 +104,7 @@ class WriteVerify(Part):
         controller = kernels.Controller(
             tolerance, self.max_pulses, self.resolution, self.overdrive, spread, self.pulse_noise
         )
-        pulses = np.zeros(goal.shape, np.int32)
+        pulses, duration = np.zeros(goal.shape, np.int32), np.zeros(goal.shape)
         launch(
             kernels.write_verify,
             device.kernel_model(),
@@ -114,9 +115,10 @@ class WriteVerify(Part):
             np.full(goal.shape, held).ravel(),
             conductance.ravel(),
             pulses.ravel(),
+            duration.ravel(),
         )
         residual = conductance - goal
-        return WriteResult(conductance, pulses, residual, np.abs(residual) <= tolerance)
+        return WriteResult(conductance, pulses, residual, np.abs(residual) <= tolerance, duration)
 
 
 def erased(device: VTEAM, r_on: NDArray, r_off: NDArray) -> NDArray:

@@ -32,7 +32,7 @@ SWEEP_IMAGES = 1000
 
 # The paper states no settings. These were chosen on validation data, to leave single chips near its 91%.
 HARDWARE = Hardware(
-    effects=[StuckAt(on=0.01, off=0.01), FiniteStates(8), Endurance(1e6), Retention(473)],
+    effects=[StuckAt(on=0.0125, off=0.0125), FiniteStates(8), Endurance(1e6), Retention(473)],
     age=3e4,
     outlier_ratio=None,
     write=WriteVerify(k_spread=0.1, pulse_noise=0.05),
@@ -40,7 +40,7 @@ HARDWARE = Hardware(
 
 # For each non-ideality: the values of its parameter in the sweep, and the fields of a hardware with it alone.
 SWEEPS: dict[str, tuple[tuple[float, ...], Callable[[Any], dict[str, Any]]]] = {
-    "stuck fraction at each end": ((0.003, 0.01, 0.02, 0.04, 0.08), lambda x: {"effects": [StuckAt(x, x)]}),
+    "stuck fraction at each end": ((0.003, 0.006, 0.0125, 0.025, 0.05), lambda x: {"effects": [StuckAt(x, x)]}),
     "conductance levels": ((2, 3, 4, 8, 16), lambda x: {"effects": [FiniteStates(x)]}),
     "switching cycles": ((1e5, 1e6, 1e7, 5e7, 1e8), lambda x: {"effects": [Endurance(x)]}),
     "seconds at 473 K": ((1e4, 3e4, 6e4, 8e4, 1e5), lambda x: {"effects": [Retention(473)], "age": x}),
@@ -103,7 +103,7 @@ class Experiment:
         committee = Committee(members).fit(*self.validation)
         probabilities, labels = committee.probabilities(self.test.images), self.test.labels.numpy()
         singles = (probabilities.argmax(axis=2) == labels).mean(axis=1)
-        devices, pulses, unconverged = np.sum([chips.writes(member) for member in members], axis=0)
+        devices, pulses, unconverged, _ = np.sum([chips.writes(member) for member in members], axis=0)
         return (
             {"trial": number, "single": singles.mean()}
             | {method: (combine(method, probabilities, committee.accuracies) == labels).mean() for method in RULES}

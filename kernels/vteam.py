@@ -168,10 +168,11 @@ def _choose_pulse(model: Model, controller: Controller, dose: float) -> tuple[fl
 class _Block(NamedTuple):
     """The devices that are being written together. Pulses go round them, so the processor overlaps their work."""
 
-    active: NDArray[np.int64]  # those not finished; ``keys``, ``asked`` and ``doses`` are in this order
+    active: NDArray[np.int64]  # those not finished; ``keys``, ``asked``, ``doses`` and ``widths`` are in this order
     keys: NDArray[np.uint32]
     asked: Floats  # the dose that the controller means a nominal device to get
     doses: Floats
+    widths: Floats
     own: Floats  # the true state, or -1 for a device that cannot move. Hidden from the controller, like ``speeds``
     speeds: Floats  # (2, devices): k over its nominal value, towards on and towards off
     seen: Floats  # the state that a nominal device would have at the resistance read back
@@ -191,9 +192,10 @@ def _write_block(
     stuck: NDArray[np.bool_],
     conductances: Floats,
     pulses: NDArray[np.int32],
+    durations: Floats,
     block: _Block,
 ) -> None:
-    active, keys, asked, doses, own, speeds, seen, goals, gains, stalls = block
+    active, keys, asked, doses, widths, own, speeds, seen, goals, gains, stalls = block
     exponential, window, spread, count = model.exponential, model.window, controller.k_spread, 0
     for i in range(len(targets)):
         active[count] = i
@@ -221,7 +223,7 @@ def _write_block(
             asked[a] = distance / gains[np.uint64(distance > 0), j]
         for a in range(count):
             volts, width = _choose_pulse(model, controller, asked[a])
-            doses[a] = _rate(model, volts) * width
+            doses[a], widths[a] = _rate(model, volts) * width, width
         for a in range(count):
             doses[a] *= max(0.0, 1 + controller.pulse_noise * normal(keys[a], 2 + pulse))
         for a in range(count):
@@ -233,6 +235,7 @@ def _write_block(
                 conductances[j], state = 1 / resistance, _state(resistance, model.r_on, model.r_off, exponential)
                 moved, seen[j] = _distance(model, seen[j], state), state
             gains[towards, j] = min(max(moved / asked[a], gains[towards, j] / 4), gains[towards, j] * 4)
+            durations[j] += widths[a]
             pulses[j], stalls[j] = pulse + 1, (stalls[j] + 1) * (moved == 0)
         left = 0
         for a in range(count):
@@ -254,14 +257,14 @@ def _write_share(
     stuck: NDArray[np.bool_],
     conductances: Floats,
     pulses: NDArray[np.int32],
+    durations: Floats,
 ) -> int:
-    ints, keys, rows = np.empty((2, BLOCK), np.int64), np.empty(BLOCK, np.uint32), np.empty((9, BLOCK))
-    block = _Block(ints[0], keys, rows[0], rows[1], rows[2], rows[3:5], rows[5], rows[6], rows[7:9], ints[1])
+    ints, keys, rows = np.empty((2, BLOCK), np.int64), np.empty(BLOCK, np.uint32), np.empty((10, BLOCK))
+    block = _Block(ints[0], keys, rows[0], rows[1], rows[9], rows[2], rows[3:5], rows[5], rows[6], rows[7:9], ints[1])
     for first in range(thread * BLOCK, len(targets), threads * BLOCK):
         at = slice(first, first + BLOCK)
-        _write_block(
-            model, controller, seed, first, targets[at], windows, stuck[at], conductances[at], pulses[at], block
-        )
+        results = conductances[at], pulses[at], durations[at]
+        _write_block(model, controller, seed, first, targets[at], windows, stuck[at], *results, block)
     return 0
 
 
@@ -270,7 +273,7 @@ _write = shared(_write_share)
 
 @kernel()
 def write_verify(threads: int, *arguments: Any) -> None:
-    """``write_verify(threads, model, controller, seed, targets, windows, stuck, conductances, pulses)``.
+    """``write_verify(threads, model, controller, seed, targets, windows, stuck, conductances, pulses, durations)``.
 
     It pulses ``conductances`` towards ``targets``. ``windows`` is (2, devices or 1): their own R_on and R_off.
     """

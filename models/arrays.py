@@ -156,7 +156,8 @@ def _is_parameter(x: Tensor) -> bool:
 def shared_weights(operands: Operands) -> NDArray:
     """The matrix as an array. A parameter's is read-only, so that a crossbar shares it and does not copy it."""
     weights = to_numpy(operands.matrix)
-    weights.flags.writeable = not _is_parameter(operands.matrix)
+    if _is_parameter(operands.matrix):
+        weights.flags.writeable = False
     return weights
 
 

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -55,11 +56,11 @@ def inference(model: nn.Module) -> Iterator[None]:
             module.training = training
 
 
-def run(model: nn.Module, batches: Iterable[Any]) -> None:
-    """Run every batch for the sake of the model's observers."""
+def run(model: nn.Module, batches: Iterable[Any], *, limit: int | None = None) -> None:
+    """Run every batch, or the first ``limit``, for the sake of the model's observers."""
     number = 0
     with inference(model):
-        for number, batch in enumerate(batches, 1):
+        for number, batch in enumerate(islice(batches, limit), 1):
             try:
                 call(model, batch)
             except (RuntimeError, TypeError, IndexError) as error:

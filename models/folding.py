@@ -4,7 +4,6 @@ import weakref
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import partial
-from itertools import islice
 from typing import Any
 
 import torch
@@ -68,7 +67,7 @@ def find_pairs(model: nn.Module, data: Iterable[Any]) -> dict[str, str]:
             hooks.append(module.register_forward_hook(flow.leave))
     hooks.append(model.register_forward_hook(lambda module, inputs, outputs: flow.use(outputs)))
     with flow:
-        batches.run(model, islice(data, 1))
+        batches.run(model, data, limit=1)
     for hook in hooks:
         hook.remove()
     return {

@@ -46,7 +46,8 @@ class CrossbarLayer(nn.Module):
 
     def crossbars(self) -> dict[str, Crossbar | None]:
         """Each array's crossbar, holding the present weights; or None where it is digital."""
-        if self.own_forward:
+        # A tensor that is a plain attribute is set by a hook, as in pruning, and is out of date between calls.
+        if self.own_forward or any(isinstance(value, Tensor) for value in vars(self).values()):
             return {key: array.crossbar for key, array in self.arrays.items()}
         return {key: self.arrays[key].current(operands) for key, operands in self.operands().items()}
 

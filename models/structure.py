@@ -68,8 +68,8 @@ def selected(model: nn.Module, selectors: Iterable[Selector]) -> set[nn.Module]:
 
 def add_arrays(model: nn.Module, digital: Collection[nn.Module], folds: dict[str, str]) -> None:
     """Fold each layer's norm into it, and convert in place every known layer that is not ``digital``."""
-    for layer, norm in folds.items():
-        folding.fold(model.get_submodule(layer), model.get_submodule(norm))
+    for name, norm in folds.items():
+        folding.fold(model.get_submodule(name), model.get_submodule(norm))
     folded = {model.get_submodule(norm) for norm in folds.values()}
     _replace(model, lambda module: nn.Identity().eval() if module in folded else module, {})
     vars(model)["folded_norms"] = folds
