@@ -53,7 +53,7 @@ class Configuration(Part):
 
     _: KW_ONLY
     dataset: str = SAMPLE
-    trials: Annotated[int, Field(ge=2, le=100_000)] = 45
+    trials: Annotated[int, Field(ge=2, le=100_000)] = 20
     epochs: Count = 3
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
     hardware: Hardware = HARDWARE

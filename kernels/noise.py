@@ -1,14 +1,17 @@
-"""Counter-based Gaussian noise: a draw depends on its seed and its indices, never on who asks or when."""
+"""Counter-based random numbers: a draw depends on its seed and its indices, never on who asks or when."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numba import types
 from numba.extending import intrinsic
+from numpy.typing import NDArray
 
-from crossbar_sim.kernels.compiling import inner
+from crossbar_sim.kernels.compiling import inner, kernel
 from crossbar_sim.kernels.lanes import F32, I32, Lanes
 
+RUN = 4096  # draws that ``fill`` takes from one stream
 GOLDEN = 0x9E3779B9
 MIXERS = 0x7FEB352D, 0x846CA68B  # Wellons's "lowbias32" hash
 
@@ -28,23 +31,47 @@ def stream_key(seed: int, index: int) -> np.uint32:
     return np.uint32((z ^ (z >> np.uint64(31))) >> np.uint64(32))
 
 
-def emit_normal(key: Lanes, counter: Lanes) -> Lanes:
-    """Emit draw ``counter`` of the stream ``key``: hash the two, then invert the normal distribution."""
+def _hash(key: Lanes, counter: Lanes) -> Lanes:
     bits = key ^ (counter * GOLDEN)
     bits = (bits ^ (bits >> 16)) * MIXERS[0]
     bits = (bits ^ (bits >> 15)) * MIXERS[1]
-    bits = bits ^ (bits >> 16)
+    return bits ^ (bits >> 16)
+
+
+def emit_uniform(key: Lanes, counter: Lanes) -> Lanes:
+    """Emit draw ``counter`` of the stream ``key``, from [0, 1)."""
+    return (_hash(key, counter) >> 8).to_float() * 2.0**-24
+
+
+def emit_normal(key: Lanes, counter: Lanes) -> Lanes:
+    """Emit draw ``counter`` of the stream ``key``: hash the two, then invert the normal distribution."""
+    bits = _hash(key, counter)
     tail = ((bits & 0x7FFFFFFF) | 1).to_float().view(I32)  # 2^31 times the tail probability
     exponent, mantissa = (tail >> 23).to_float(), ((tail & 0x7FFFFF) | 0x3F800000).view(F32)
     depth = exponent * -1.0 + (127 + 31 + SHIFT) - mantissa.polynomial(LOG2)
     return (depth.call("sqrt").polynomial(QUANTILE).view(I32) ^ (bits & 0x80000000)).view(F32)
 
 
-@intrinsic
-def normal(typing: Any, key: Any, counter: Any) -> Any:
-    """``emit_normal`` for scalars, callable from kernels."""
+def _scalar(emitter: Callable[[Lanes, Lanes], Lanes]) -> Any:
+    """``emitter`` as a function of a key and a counter that kernels can call."""
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return emit_normal(*(Lanes(builder, argument) for argument in arguments)).value
+    @intrinsic
+    def draw(typing: Any, key: Any, counter: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return emitter(*(Lanes(builder, argument) for argument in arguments)).value
 
-    return types.float32(types.uint32, types.uint32), emit
+        return types.float32(types.uint32, types.uint32), emit
+
+    return draw
+
+
+normal, uniform = _scalar(emit_normal), _scalar(emit_uniform)
+
+
+@kernel()
+def fill(out: NDArray[np.float32], seed: int, gaussian: bool) -> None:
+    """Fill ``out`` with standard normal or uniform draws."""
+    for first in range(0, len(out), RUN):
+        key, run = stream_key(seed, first), out[first : first + RUN]
+        for i in range(len(run)):
+            run[i] = normal(key, i) if gaussian else uniform(key, i)

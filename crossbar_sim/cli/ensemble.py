@@ -23,7 +23,7 @@ def ensemble(
     data_dir: Annotated[
         Path | None, Option(help="Folder with the data set's idx files, to use and not download.")
     ] = None,
-    trials: Annotated[int | None, Option(help="Draws of the five chips.", show_default="45")] = None,
+    trials: Annotated[int | None, Option(help="Draws of the five chips.", show_default="20")] = None,
     epochs: Annotated[int | None, Option(help="Training epochs.", show_default="3")] = None,
     seed: Annotated[int | None, Option(help="Fixes the networks and the chips.", show_default="0")] = None,
     hardware: Annotated[Path | None, Option(help="A Hardware as TOML, in place of the built-in settings.")] = None,

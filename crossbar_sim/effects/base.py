@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossbar_sim.device import Device
+from crossbar_sim.kernels import noise
 from crossbar_sim.settings import Part
 
 if TYPE_CHECKING:
@@ -61,6 +62,19 @@ class Devices:
     @property
     def shape(self) -> tuple[int, ...]:
         return self.conductance.shape
+
+    def normal(self, rng: np.random.Generator) -> NDArray[np.float32]:
+        """A standard normal draw for each device, several times faster than ``rng`` gives them."""
+        return self._draw(rng, gaussian=True)
+
+    def uniform(self, rng: np.random.Generator) -> NDArray[np.float32]:
+        """A draw from [0, 1) for each device."""
+        return self._draw(rng, gaussian=False)
+
+    def _draw(self, rng: np.random.Generator, gaussian: bool) -> NDArray[np.float32]:
+        draws = np.empty(self.shape, np.float32)
+        noise.fill(draws.ravel(), int(rng.integers(2**63)), gaussian)
+        return draws
 
     def tiles(self) -> Iterator[tuple[slice, slice]]:
         """The rows and the columns of each tile of a plane."""

@@ -23,9 +23,12 @@ _SUDDEN = (10500.2, 0.251945, 5e7 / 14e3), (10629.5, 0.241997, 5e7 / 300e3)  # p
 _RETENTION = {"hfox": (1.541e-13, 63.43, 0.04), "hfalo": (4.764e-17, 76.47, 0.014)}  # p0, p2, p3
 
 
-def _log_use(use: float, spread: float, devices: Devices, rng: np.random.Generator) -> NDArray[np.float64]:
+def _log_use(use: float, spread: float, devices: Devices, rng: np.random.Generator) -> NDArray[np.float32]:
     """The logarithm of ``use``, shifted by how much sooner than the median each device reaches its threshold."""
-    return math.log(use) + np.multiply(rng.standard_normal(devices.shape, np.float32), spread, dtype=np.float64)
+    shifted = devices.normal(rng)
+    shifted *= spread
+    shifted += math.log(use)
+    return shifted
 
 
 @settings
@@ -64,7 +67,7 @@ class Endurance(Effect):
             on, off = (np.where(use > math.log(p0) + p1 * size, factor, 1) for p0, p1, factor in _SUDDEN)
         else:
             p0, p1, p3_on, p3_off = _GRADUAL
-            closed = np.log(devices.r_off / devices.r_on) / (p3_on - p3_off)
+            closed = np.log(devices.r_off / devices.r_on, dtype=np.float32) / (p3_on - p3_off)
             wear = np.clip((use - math.log(p0) - p1 * size) * (p1 * size), 0, closed)
             on, off = np.exp(p3_on * wear), np.exp(p3_off * wear)
         devices.r_off = devices.r_off * off

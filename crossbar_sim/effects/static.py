@@ -53,7 +53,7 @@ class StuckAt(Effect):
             raise ValueError(f"on = {self.on} and off = {self.off} are fractions, and add up to more than 1")
 
     def apply(self, devices: Devices, rng: np.random.Generator) -> None:
-        draw = rng.random(devices.shape, np.float32)
+        draw = devices.uniform(rng)
         drawn = (draw < self.on).view(np.int8) - (draw >= 1 - self.off).view(np.int8)
         devices.stuck = np.where(devices.stuck, devices.stuck, drawn) if devices.stuck.any() else drawn
 
@@ -83,7 +83,7 @@ class Variation(Effect):
     stage = Stage.WRITE
 
     def apply(self, devices: Devices, rng: np.random.Generator) -> None:
-        factor = rng.standard_normal(devices.shape, np.float32)
+        factor = devices.normal(rng)
         factor *= self.sigma
         factor += 1
         devices.conductance *= factor

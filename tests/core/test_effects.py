@@ -3,6 +3,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import crossbar_sim as xs
 from crossbar_sim import programming
@@ -31,6 +32,14 @@ def test_variation_is_relative_to_each_conductance():
     ratio = (array.conductances[0] / array.targets[0])[:, 1:].astype(float)
     np.testing.assert_allclose([ratio.mean(axis=0), ratio.std(axis=0) / 0.05], 1, rtol=0.02)
     assert DEVICE.g_off * 0.9999 <= np.min(array.conductances) < np.max(array.conductances) <= DEVICE.g_on * 1.0001
+
+
+def test_draws_are_independent_and_have_their_distributions(rng):
+    devices = programming.nominal_devices(np.zeros((2, 64, 4096), np.float32), xs.Hardware(), 1)
+    for draws, name in (devices.normal(rng), "norm"), (devices.uniform(rng), "uniform"):
+        assert stats.kstest(draws.ravel(), name).statistic < 0.003
+        z = stats.zscore(draws, axis=None)
+        assert max(abs(np.mean(z * np.roll(z, 1, axis))) for axis in range(3)) < 0.007
 
 
 def test_stuck_fractions():
