@@ -1,5 +1,6 @@
 """How kernels are compiled and cached."""
 
+import contextlib
 import zlib
 from collections.abc import Callable
 from pathlib import Path
@@ -18,7 +19,10 @@ def kernel(**options: Any) -> Callable[[Function], Function]:
     def compiled(function: Function) -> Function:
         # Numba's cache watches a function's own file, but not those of its callees. It files entries by this name.
         function.__qualname__ += f"_{_SOURCES:08x}"
-        return numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
+        dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
+        with contextlib.suppress(RuntimeError):  # raised where no folder can be written: each process then compiles
+            dispatcher.enable_caching()
+        return dispatcher
 
     return compiled
 

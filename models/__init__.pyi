@@ -14,6 +14,8 @@ from .registry import register as register
 from .reports import Report as Report
 from .reports import report as report
 from .reports import sensitivity as sensitivity
+from .retraining import clip_weights as clip_weights
+from .retraining import retrain as retrain
 from .stored import load as load
 from .stored import save as save
 from .training import Recipe as Recipe

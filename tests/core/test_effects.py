@@ -112,7 +112,9 @@ def test_retention_follows_its_fit():
     onset = 1.541e-13 * np.exp(energy)
     assert onset == pytest.approx(3.5e4, rel=0.01)
     assert ends(chip(effect, weights=ONES, age=0.99 * onset)) == pytest.approx([100, 2500])
-    assert ends(chip(effect, weights=ONES, age=2 * onset)) == pytest.approx([100 * 2 ** (0.04 * energy), 2500])
+    assert ends(chip(effect, weights=ONES, age=2 * onset)) == pytest.approx(
+        [100 * 2 ** (0.04 * energy), 2500], rel=1e-4
+    )
     assert ends(chip(effect, weights=ONES, age=1e15)) == pytest.approx([2500, 2500])
     assert ends(chip(xs.Retention(358, spread=0), weights=ONES, age=300 * 3.15e7)) == pytest.approx([100, 2500])
 

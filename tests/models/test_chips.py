@@ -171,3 +171,19 @@ def test_a_large_batch_needs_little_beyond_its_input_and_output(python):
     print((resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) * 1024 - y.nbytes)
     """
     assert int(python(code)) < 300e6
+
+
+def test_retraining_wins_back_half_the_loss_on_chips_it_never_saw():
+    torch.manual_seed(0)
+    data = models.load_dataset()
+    network = nn.Sequential(nn.Flatten(), nn.Linear(784, 64), nn.ReLU(), nn.Linear(64, 10))
+    models.train(network, data.train, models.Recipe(0.1, 0.9, 3))
+    chip = xs.convert(network, xs.Hardware(effects=[xs.StuckAt(0.03, 0.03)]), calibration=data.train.images[:500])
+
+    def loss(one):
+        scores = [models.accuracy(models.reprogram(one, seed=seed), data.test) for seed in range(1, 9)]
+        return models.accuracy(network, data.test) - np.mean(scores)
+
+    retrained = models.retrain(chip, data.train, models.Recipe(0.05, 0.9, 2), clip=2)
+    assert loss(chip) > 0.1
+    assert loss(retrained) < loss(chip) / 2

@@ -1,0 +1,62 @@
+"""Hardware-aware training of a classifier, in one call."""
+
+import torch
+from torch import nn
+
+from crossbar_sim.models import chips, structure
+from crossbar_sim.models.datasets import Split
+from crossbar_sim.models.training import Recipe, train
+
+RECALIBRATION_STEPS = 50
+CALIBRATION_SAMPLES = 256
+
+
+@torch.no_grad()
+def clip_weights(chip: nn.Module, sigmas: float = 2.5) -> None:
+    """Limit each array's weights to ``sigmas`` times their root mean square, in place. Call it after each step.
+
+    The largest weight sets the scale of every fault and level, so a few large ones make all the others fragile.
+    Weights that a layer computes, as under a parametrisation, are left alone.
+    """
+    if not sigmas > 1:
+        raise ValueError(f"sigmas must be above 1, got {sigmas}")
+    for layer in structure.layers(chip).values():
+        for operands in layer.operands().values():
+            limit = sigmas * operands.matrix.square().mean().sqrt()
+            operands.matrix.clamp_(-limit, limit)
+
+
+def retrain(
+    chip: nn.Module,
+    data: Split,
+    recipe: Recipe | None = None,
+    *,
+    redraw: bool = True,
+    clip: float | None = 2.5,
+    seed: int = 0,
+) -> nn.Module:
+    """A copy of ``chip``, trained through its own simulated forward pass.
+
+    Parameters
+    ----------
+    data
+        Inputs and labels, as two tensors.
+    recipe
+        By default one epoch of SGD from a learning rate of 0.02.
+    redraw
+        Whether each step runs on another chip, so that the result suits any chip; or on this one alone.
+    clip
+        For ``clip_weights`` after each step, or None.
+    seed
+        Fixes the order of the data.
+    """
+    data, trained = Split(*data), chips.redraw_in_training(chips.reprogram(chip), redraw)
+
+    def after(step: int, steps: int) -> None:
+        if clip is not None:
+            clip_weights(trained, clip)
+        if step % RECALIBRATION_STEPS == 0 or step == steps:
+            chips.recalibrate(trained, data.images[:: max(1, len(data.images) // CALIBRATION_SAMPLES)])
+
+    train(trained, data, recipe or Recipe(0.02, 0.9, 1), seed=seed, progress=after)
+    return chips.redraw_in_training(trained, False)

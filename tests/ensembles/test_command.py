@@ -1,0 +1,62 @@
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+import crossbar_sim as xs
+from crossbar_sim.ensembles.experiment import HARDWARE
+from tests.models.test_datasets import idx
+
+
+@pytest.fixture(scope="module")
+def digits(tmp_path_factory):
+    """A small data set in idx files."""
+    folder, data = tmp_path_factory.mktemp("digits"), xs.models.load_dataset()
+    for part, split in ("train", data.train.take(slice(1200))), ("t10k", data.test.take(slice(100))):
+        (folder / f"{part}-images-idx3-ubyte").write_bytes(idx((split.images[:, 0] * 255).round().numpy()))
+        (folder / f"{part}-labels-idx1-ubyte").write_bytes(idx(split.labels.numpy()))
+    return folder
+
+
+def test_the_main_job_writes_its_results_and_can_be_repeated(command, digits, tmp_path, monkeypatch):
+    sweeps = xs.ensembles.experiment.SWEEPS
+    for name, (values, fields) in sweeps.items():
+        monkeypatch.setitem(sweeps, name, (values[-1:], fields))
+    data = "--data-dir", digits, "--out", tmp_path
+    printed = command("ensemble", "--dataset", "mnist", "--trials", 2, "--epochs", 2, "--seed", 7, *data)
+    trials, table = pd.read_csv(tmp_path / "trials.csv"), pd.read_csv(tmp_path / "table1.csv", index_col="method")
+    assert list(table.index) == ["single", *xs.ensembles.METHODS]
+    assert table.loc["gem", "gain"] == pytest.approx(100 * (trials["gem"] - trials["single"]).mean())
+    assert f"{table.loc['average', 'accuracy']:.2f}" in printed
+    assert 0.3 < trials["single"].mean() < trials["average"].mean()
+    assert trials["single"].mean() < pd.read_csv(tmp_path / "networks.csv")["ideal chip"].mean()
+    assert all(Image.open(tmp_path / f"figure3{part}.png").width > 500 for part in "abc")
+
+    command("ensemble", "--config", tmp_path / "config.toml", *data)
+    assert (tmp_path / "run-2" / "trials.csv").read_text() == (tmp_path / "trials.csv").read_text()
+
+
+@pytest.mark.filterwarnings("ignore::crossbar_sim.WriteWarning")
+def test_each_of_the_papers_non_idealities_acts(rng):
+    weights, ranges = rng.normal(size=(100, 100)), xs.Calibration()
+    whole = np.array(xs.Crossbar(weights, HARDWARE, calibration=ranges).conductances)
+    for effect in HARDWARE.effects:
+        rest = [other for other in HARDWARE.effects if other != effect]
+        without = HARDWARE.replace(effects=rest, age=0 if isinstance(effect, xs.Retention) else HARDWARE.age)
+        change = whole - xs.Crossbar(weights, without, calibration=ranges).conductances
+        assert np.linalg.norm(change) > 0.1 * np.linalg.norm(whole)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--trials", 1], "trials = 1"),
+        (["--hardware", "missing.toml"], "missing.toml"),
+        (["--data-dir", "."], "which data set"),
+        (["--dataset", "mnist", "--data-dir", "."], "holds no train-images-idx3-ubyte"),
+    ],
+)
+def test_bad_options_get_one_message_and_leave_nothing(arguments, message, command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert message in command("ensemble", *arguments, fails=True)
+    assert not list(tmp_path.iterdir())
