@@ -29,7 +29,7 @@ def test_the_wheel_runs_from_a_read_only_folder_beside_a_users_models(python, tm
         ROOT, source, symlinks=True, ignore=shutil.ignore_patterns(".*", "__pycache__", "build", "*.egg-info")
     )
     build = "import sys, setuptools.build_meta as backend; backend.build_wheel(sys.argv[1])"
-    python(build, tmp_path, cwd=source)
+    python(build, tmp_path, cwd=source, PYTHONSAFEPATH="1")
     (wheel,) = tmp_path.glob("*-py3-none-any.whl")
     zipfile.ZipFile(wheel).extractall(site)
     assert {path.name.split("-")[0] for path in site.iterdir()} == {"crossbar_sim"}
@@ -40,8 +40,9 @@ def test_the_wheel_runs_from_a_read_only_folder_beside_a_users_models(python, tm
     work.mkdir()
     (work / "models.py").write_text("raise SystemExit('the wrong models')")
     code = """
-    import numpy as np, crossbar_sim as xs
-    print(xs.__file__, len(xs.models.load_dataset().test.labels), xs.Crossbar([[2.0]], xs.Hardware.ideal())([3.0]).round(3))
+    import crossbar_sim as xs
+    y = xs.Crossbar([[2.0]], xs.Hardware.ideal())([3.0])
+    print(xs.__file__, len(xs.models.load_dataset().test.labels), y.round(3))
     """
     no_home = {"XDG_CACHE_HOME": str(work / "models.py"), "NUMBA_CACHE_DIR": ""}
     assert (

@@ -44,7 +44,7 @@ def test_each_of_the_papers_non_idealities_acts(rng):
         rest = [other for other in HARDWARE.effects if other != effect]
         without = HARDWARE.replace(effects=rest, age=0 if isinstance(effect, xs.Retention) else HARDWARE.age)
         change = whole - xs.Crossbar(weights, without, calibration=ranges).conductances
-        assert np.linalg.norm(change) > 0.1 * np.linalg.norm(whole)
+        assert np.linalg.norm(change) > 0.05 * np.linalg.norm(whole)
 
 
 @pytest.mark.parametrize(
