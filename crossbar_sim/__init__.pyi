@@ -3,6 +3,8 @@ from . import ensembles as ensembles
 from . import models as models
 from .calibration import Calibration as Calibration
 from .convolution import Convolution as Convolution
+from .costs import UnitCosts as UnitCosts
+from .costs import array_costs as array_costs
 from .crossbar import Crossbar as Crossbar
 from .device import Device as Device
 from .effects import Devices as Devices
@@ -10,10 +12,12 @@ from .effects import DeviceSpread as DeviceSpread
 from .effects import Effect as Effect
 from .effects import Endurance as Endurance
 from .effects import FiniteStates as FiniteStates
+from .effects import Nonlinearity as Nonlinearity
 from .effects import ReadNoise as ReadNoise
 from .effects import Retention as Retention
 from .effects import Stage as Stage
 from .effects import StuckAt as StuckAt
+from .effects import Telegraph as Telegraph
 from .effects import Variation as Variation
 from .hardware import Hardware as Hardware
 from .models import convert as convert

@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from crossbar_sim import checks, mapping
+from crossbar_sim import checks, circuit, mapping
+from crossbar_sim.converters import Converter
 from crossbar_sim.convolution import Convolution
 from crossbar_sim.hardware import Hardware
-from crossbar_sim.reader import IDEAL, Converter, Reader
+from crossbar_sim.reader import Reader
 from crossbar_sim.settings import Part, Positive, settings
 from crossbar_sim.streaming import Magnitudes, Regression
 
@@ -29,7 +30,7 @@ class Calibration(Part):
         The input that is applied as ``v_read``. Larger ones clip.
     adc_range
         The largest sum over one tile's rows that the ADC takes, in the units of ``x @ weights``. With
-        ``column_scales``, in those of the column with the largest weight.
+        ``column_scales``, in those of the column with the largest weight. One for all slices, or one for each.
     gain, offset
         The correction of the digital sum, before the bias is added.
     input_outliers
@@ -39,7 +40,7 @@ class Calibration(Part):
     """
 
     dac_range: Positive = 1.0
-    adc_range: Positive = 1.0
+    adc_range: Positive | tuple[Positive, ...] = 1.0
     gain: float = 1.0
     offset: float = 0.0
     input_outliers: Outliers = ()
@@ -54,12 +55,16 @@ class Calibration(Part):
     def input_factors(self, channels: int) -> Floats:
         return _factors(self.input_outliers, channels)
 
-    def converters(self, hardware: Hardware, peak: float, channels: int) -> tuple[Converter, Converter]:
-        """The DAC, and the ADC for a matrix of weights divided by ``peak``."""
-        dac = Converter.of(hardware.dac_bits, self.dac_range)
-        if self.input_outliers:
-            dac = dac._replace(gains=np.reciprocal(self.input_factors(channels)))
-        return dac, Converter.of(hardware.adc_bits, self.adc_range / peak)
+    def dac(self, hardware: Hardware, channels: int) -> Converter:
+        dac = Converter.of(hardware.dac_bits, self.dac_range)._replace(serial=hardware.bit_serial)
+        return dac._replace(gains=np.reciprocal(self.input_factors(channels))) if self.input_outliers else dac
+
+    def adcs(self, hardware: Hardware, peak: float) -> list[Converter]:
+        """For each slice, the ADC for weights that are divided by ``peak``."""
+        ranges = self.adc_range if isinstance(self.adc_range, tuple) else (self.adc_range,) * hardware.slices
+        if len(ranges) != hardware.slices:
+            raise ValueError(f"adc_range has {len(ranges)} entries, but slices = {hardware.slices}")
+        return [Converter.of(hardware.adc_bits, limit / peak) for limit in ranges]
 
 
 def _factors(outliers: Outliers, count: int) -> Floats:
@@ -86,50 +91,65 @@ class Calibrator:
         hardware = self.hardware
         if hardware.dac_bits is None and hardware.adc_bits is None:
             return
-        limit, outliers = yield from self._range(self._inputs, hardware.dac_bits, hardware.dac_overflow)
+        ratio, overflow = (hardware.outlier_ratio, hardware.dac_overflow) if hardware.dac_bits else (None, 0)
+        (limit,), outliers = yield from _ranges(self._inputs, 1, overflow, ratio)
         if limit == 0:
             raise ValueError("calibration holds no input other than zero, so it gives no range")
         self.result = Calibration(limit, input_outliers=outliers)
 
         if hardware.adc_bits is not None:
-            limit, outliers = yield from self._range(self._reader(False).currents, True, hardware.adc_overflow)
-            self.result = self.result.replace(adc_range=limit or self.result.dac_range, output_outliers=outliers)
+            # Only these currents shrink in proportion to the weights.
+            ratio = hardware.outlier_ratio if hardware.planes == 2 and len(mapping.routes(hardware)) == 1 else None
+            currents = self._reader(digitised=False).currents  # with digital subtraction, two terms to a slice
+            limits, outliers = yield from _ranges(currents, hardware.slices, hardware.adc_overflow, ratio)
+            del currents
+            ranges = tuple(one or limit for one in limits)
+            self.result = self.result.replace(adc_range=ranges if ranges[1:] else ranges[0], output_outliers=outliers)
 
         if hardware.tune:
-            fit, chip, exact = (
-                Regression(),
-                self._reader(True),
-                Reader(self.weights, self.convolution, hardware.tile[0]),
-            )
+            fit, chip, exact = Regression(), self._reader(digitised=True), Reader.exact(self.weights, self.convolution)
             yield lambda x: fit.compare(chip, exact, chip.chunks(x))
             gain, offset = fit.line()
             self.result = self.result.replace(gain=float(gain), offset=float(offset))
 
-    def _inputs(self, x: NDArray) -> Iterable[Floats]:
+    def _inputs(self, x: NDArray) -> Iterable[tuple[int, Floats]]:
         self.convolution.split(x.shape, self.channels)
-        return [checks.finite("calibration", x, np.float32)]
+        return [(0, checks.finite("calibration", x, np.float32))]
 
     def _reader(self, digitised: bool) -> Reader:
-        fractions, scales, peak = self.result.map(self.weights, self.hardware, self.convolution)
-        dac, adc = self.result.converters(self.hardware, peak, self.channels)
-        adc, gains = (adc, scales) if digitised else (IDEAL, peak)
-        return Reader(fractions, self.convolution, self.hardware.tile[0], dac, adc, gains=gains)
+        hardware = self.hardware
+        fractions, scales, peak = self.result.map(self.weights, hardware, self.convolution)
+        parts = (
+            mapping.targets(fractions, hardware),
+            hardware,
+            self.convolution,
+            self.result.dac(hardware, self.channels),
+        )
+        if digitised:
+            return circuit.connect(*parts, self.result.adcs(hardware, peak), gains=scales)
+        return circuit.connect(*parts, gains=peak)
 
-    def _range(
-        self, values: Callable[[NDArray], Iterable[Floats]], bits: int | None, overflow: float
-    ) -> Generator[Observer, None, tuple[float, Outliers]]:
-        """The range for ``values(x)``, once the channels that are outliers have been scaled down."""
-        seen = Magnitudes(overflow if bits else 0)
-        yield lambda x: seen.add(values(x))
-        ratio, peaks = self.hardware.outlier_ratio, seen.peaks
-        if not (bits and ratio and peaks.any()):
-            return seen.limit(), ()
-        factors = np.maximum(peaks / (ratio * np.median(peaks[peaks > 0])), 1)
-        outliers = tuple((int(index), float(factors[index])) for index in np.flatnonzero(factors > 1))
-        if outliers and overflow:
-            seen = Magnitudes(overflow)
-            yield lambda x: seen.add(part / factors for part in values(x))
-        return min(seen.limit(), float((peaks / factors).max())), outliers
+
+def _ranges(
+    values: Callable[[NDArray], Iterable[tuple[int, Floats]]], count: int, overflow: float, ratio: float | None
+) -> Generator[Observer, None, tuple[list[float], Outliers]]:
+    """Ranges for ``count`` converters, which ``values(x)`` go round by index; and the outliers of a single one."""
+
+    def see(x: NDArray) -> None:
+        for index, part in values(x):
+            seen[index % count].add(part if factors is None else part / factors)
+
+    seen, factors = [Magnitudes(overflow) for _ in range(count)], None
+    yield see
+    peaks = seen[0].peaks
+    if not (ratio and peaks.any()):
+        return [one.limit() for one in seen], ()
+    factors = np.maximum(peaks / (ratio * np.median(peaks[peaks > 0])), 1)
+    outliers = tuple((int(index), float(factors[index])) for index in np.flatnonzero(factors > 1))
+    if outliers and overflow:
+        seen = [Magnitudes(overflow)]
+        yield see
+    return [min(seen[0].limit(), float((peaks / factors).max()))], outliers
 
 
 def calibrate(weights: Floats, hardware: Hardware, convolution: Convolution, samples: NDArray) -> Calibration:

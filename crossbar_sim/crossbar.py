@@ -4,17 +4,20 @@ import os
 import threading
 import warnings
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from crossbar_sim import checks, mapping, programming, seeds, storage
+from crossbar_sim import checks, circuit, mapping, programming, seeds, storage
 from crossbar_sim.calibration import Calibration, calibrate
+from crossbar_sim.converters import Converter
 from crossbar_sim.convolution import Convolution
+from crossbar_sim.effects import Nonlinearity
 from crossbar_sim.hardware import Hardware
 from crossbar_sim.programming import Programmed, WriteSummary
-from crossbar_sim.reader import Converter, Reader
+from crossbar_sim.reader import Reader
 from crossbar_sim.streaming import Regression
 from crossbar_sim.writing import WriteWarning
 
@@ -103,15 +106,16 @@ class Crossbar:
     def _connect(self) -> None:
         """Pack the conductances for reading."""
         self._programmed.conductances.flags.writeable = False
-        wired, relative, (gains, offsets) = self._wired(), self._programmed.read_variance, self._line()
-        self._reader = Reader(
-            mapping.differences(wired, self.hardware),
+        gains, offsets = self._line()
+        self._reader = circuit.connect(
+            self._wired(),
+            self.hardware,
             self.convolution,
-            self.hardware.tile[0],
-            *self.converters,
+            self.dac,
+            self.adcs,
             gains=gains,
             offsets=offsets if self.bias is None else offsets + self.bias,
-            variances=mapping.variances(wired, relative, self.hardware) if relative.any() else None,
+            noise=(self._programmed, self.seed),
         )
         self._noise_seed, self._counting = seeds.derive(self.seed, "reads"), threading.Lock()
 
@@ -167,41 +171,50 @@ class Crossbar:
 
     def exact_reader(self) -> Reader:
         """``x @ weights`` in float."""
-        return Reader(self.weights, self.convolution, len(self.weights))
+        return Reader.exact(self.weights, self.convolution)
 
     def analog_reader(self) -> Reader:
         """What reaches the ADCs, before read noise."""
-        fractions = mapping.differences(self._wired(), self.hardware)
-        return Reader(fractions, self.convolution, self.hardware.tile[0], self.converters[0])
+        return circuit.connect(self._wired(), self.hardware, self.convolution, self.dac)
 
     @property
-    def converters(self) -> tuple[Converter, Converter]:
-        """The DAC and the ADC."""
-        return self.calibration.converters(self.hardware, self._peak, self.convolution.channels(self.weights.shape))
+    def dac(self) -> Converter:
+        """The DAC, with the devices' I-V curve. A serial input is always at 0 or full scale, where no curve shows."""
+        dac = self.calibration.dac(self.hardware, self.convolution.channels(self.weights.shape))
+        for effect in self.hardware.all_effects:
+            if isinstance(effect, Nonlinearity) and not dac.serial:
+                dac = dac._replace(curve=partial(effect.curve, v_read=self.hardware.v_read))
+        return dac
 
     @property
-    def conductances(self) -> tuple[Floats, Floats]:
-        """The positive and the negative devices, in siemens, each shaped like ``weights``."""
-        positive, negative = self._programmed.conductances
-        return positive, negative
+    def adcs(self) -> list[Converter]:
+        """The ADC of each slice."""
+        return self.calibration.adcs(self.hardware, self._peak)
 
     @property
-    def targets(self) -> tuple[Floats, Floats]:
+    def conductances(self) -> tuple[Floats, ...]:
+        """The positive and the negative devices, in siemens, each shaped like ``weights``.
+
+        With slices, all the positive planes come first, from the most significant. Offset mapping has no negative ones.
+        """
+        return tuple(self._programmed.conductances)
+
+    @property
+    def targets(self) -> tuple[Floats, ...]:
         """The conductances that the weights map to, before any effect."""
         fractions = self.calibration.map(self.weights, self.hardware, self.convolution).fractions
-        positive, negative = mapping.targets(fractions, self.hardware)
-        return positive, negative
+        return tuple(mapping.targets(fractions, self.hardware))
 
     @property
     def effective_weights(self) -> Floats:
         """The matrix that the chip multiplies by, apart from its converters and read noise."""
-        matrix, input_gains = mapping.differences(self._wired(), self.hardware), self.converters[0].gains
+        matrix, input_gains = mapping.fractions(self._wired(), self.hardware), self.dac.gains
         matrix *= self._line()[0].astype(np.float32)
         return matrix if input_gains is None else self.convolution.scale_inputs(matrix, input_gains)
 
     @property
     def stuck(self) -> NDArray[np.bool_]:
-        """(2, inputs, outputs): which positive and negative devices are stuck."""
+        """Which devices are stuck, shaped like ``conductances``."""
         return np.resize(np.unpackbits(self._programmed.stuck), self._programmed.conductances.shape).view(np.bool_)
 
     @property
@@ -216,7 +229,7 @@ class Crossbar:
 
     @property
     def tiles(self) -> int:
-        """The number of tile pairs."""
+        """The number of tiles in each plane: by default, of tile pairs."""
         (inputs, outputs), (rows, columns), groups = self.weights.shape, self.hardware.tile, self.convolution.groups
         return -(-inputs // rows) * -(-(outputs // groups) // columns) * groups
 
@@ -227,11 +240,11 @@ class Crossbar:
 
     @property
     def adc_full_scale(self) -> float | None:
-        """The current in amperes at the ADC's largest code, or None for an ideal one."""
+        """The current in amperes at the largest code of the first slice's ADC, or None for an ideal one."""
         if self.hardware.adc_bits is None:
             return None
         device, volts = self.hardware.device, self.hardware.v_read / self.calibration.dac_range
-        return self.converters[1].limit * volts * (device.g_on - device.g_off)
+        return self.adcs[0].limit * volts * (device.g_on - device.g_off)
 
     def state(self) -> storage.Arrays:
         """The whole array, as NumPy arrays."""
@@ -240,6 +253,8 @@ class Crossbar:
         fields |= {"seed": int(self.seed), "reads": int(self.reads), "gain": held.gain, "writes": held.writes}
         arrays: dict[str, Any] = {"weights": self.weights, "bias": self.bias, "correction": self.correction}
         arrays |= {"conductances": held.conductances, "stuck": held.stuck, "read_variance": held.read_variance}
+        if held.traps.size:
+            arrays |= {"traps": held.traps, "trap_depths": held.trap_depths}
         present = {name: array for name, array in arrays.items() if array is not None}
         return {"description": storage.describe("crossbar", fields), **present}
 
@@ -253,12 +268,13 @@ class Crossbar:
             self.convolution = Convolution.from_table(fields["convolution"])
             self.calibration = Calibration.from_table(fields["calibration"])
             self.seed, self.reads = fields["seed"], int(fields["reads"])
-            shape = (2, *self.weights.shape)
+            shape, traps = (self.hardware.planes, *self.weights.shape), _traps(state, self.hardware, self.weights.size)
             self.correction = _part(state, "correction", (2, shape[2])) if "correction" in state else None
             self._programmed = Programmed(
                 _part(state, "conductances", shape),
-                _part(state, "stuck", (0,), (-(-2 * self.weights.size // 8),), dtype=np.uint8),
+                _part(state, "stuck", (0,), (-(-shape[0] * self.weights.size // 8),), dtype=np.uint8),
                 _part(state, "read_variance", (), shape),
+                *traps,
                 float(fields["gain"]),
                 WriteSummary(*fields["writes"]),
             )
@@ -333,3 +349,12 @@ def _part(state: Mapping[str, NDArray], name: str, *shapes: tuple[int, ...], dty
     if state[name].shape not in shapes:
         raise ValueError(f"{name} has shape {state[name].shape}, but the weights need {shapes[-1]}")
     return _frozen(checks.finite(name, state[name], dtype))
+
+
+def _traps(state: Mapping[str, NDArray], hardware: Hardware, weights: int) -> tuple[NDArray[np.int64], Floats]:
+    if "traps" not in state:
+        return np.zeros(0, np.int64), np.zeros(0, np.float32)
+    traps = _part(state, "traps", (state["traps"].size,), dtype=np.int64)
+    if ((traps < 0) | (traps >= hardware.planes * weights)).any():
+        raise ValueError("traps names a device that the array does not have")
+    return traps, _part(state, "trap_depths", traps.shape)

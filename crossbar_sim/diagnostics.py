@@ -16,11 +16,11 @@ class Probe:
         self.signal = self.error = 0.0
 
     def add(self, x: NDArray) -> None:
-        dac, adc = self.array.converters
+        dac, adcs = self.array.dac, self.array.adcs
         for chunk in self.exact.chunks(x):
             self.dac_counts += dac.clipped(chunk), chunk.size
-            for currents in self.analog.currents(chunk) if self.analog else ():
-                self.adc_counts += adc.clipped(currents), currents.size
+            for term, currents in self.analog.currents(chunk) if self.analog else ():
+                self.adc_counts += adcs[term % len(adcs)].clipped(currents), currents.size
             wanted = self.exact(chunk)
             error = self.array(chunk) - wanted - (0 if self.array.bias is None else self.array.bias)
             self.signal += np.square(wanted, dtype=np.float64).sum()

@@ -1,7 +1,7 @@
 """The description of a chip's technology."""
 
 from dataclasses import KW_ONLY, field
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, InstanceOf
 
@@ -46,6 +46,16 @@ class Hardware(Part):
         Whether each column's largest weight maps to G_on, and not only the layer's.
     fault_aware
         Whether the programmer knows which devices are stuck, and offsets each by its partner as far as it can.
+    slice_bits, slices
+        With ``slice_bits``, a weight is rounded and spread over ``slices`` devices that hold so many bits each. Every
+        slice has tiles and ADCs of its own. Without, one device holds it, unrounded.
+    bit_serial
+        Whether the bits of each DAC code's size are applied one at a time, at 0 or +-``v_read``, and converted apart.
+    mapping
+        "differential": a pair of devices. "offset": one device, whose mid-range stands for 0. The offset is then taken
+        off digitally.
+    subtraction
+        Whether a pair's currents are subtracted before one ADC, "analog", or after one each, "digital".
     """
 
     _: KW_ONLY
@@ -63,6 +73,11 @@ class Hardware(Part):
     tune: bool = True
     column_scales: bool = False
     fault_aware: bool = False
+    slice_bits: Annotated[int, Field(ge=1, le=16)] | None = None
+    slices: Count = 1
+    bit_serial: bool = False
+    mapping: Literal["differential", "offset"] = "differential"
+    subtraction: Literal["analog", "digital"] = "analog"
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "effects", tuple(self.effects))
@@ -73,9 +88,26 @@ class Hardware(Part):
             raise ValueError(f"age = {self.age} s would change nothing: add an ageing effect, such as Retention")
         if self.write and not isinstance(self.device, VTEAM):
             raise ValueError(f"write needs a VTEAM device to pulse, but device is a {type(self.device).__name__}")
+        self._check_architecture()
         self.device.check(self)
         for effect in self.all_effects:
             effect.check(self)
+
+    def _check_architecture(self) -> None:
+        if self.slices > 1 and self.slice_bits is None:
+            raise ValueError(f"slices = {self.slices} needs slice_bits, the bits that each device holds")
+        if self.slices * (self.slice_bits or 0) > 24:
+            raise ValueError(f"slices = {self.slices} of slice_bits = {self.slice_bits} hold more than 24 bits")
+        if self.bit_serial and self.dac_bits is None:
+            raise ValueError("bit_serial needs dac_bits: an ideal DAC has no bits to apply")
+        if self.mapping == "offset" and (self.fault_aware or self.subtraction == "digital"):
+            field = "fault_aware" if self.fault_aware else "subtraction"
+            raise ValueError(f'{field} = {getattr(self, field)!r} is for pairs, but mapping = "offset" has none')
+
+    @property
+    def planes(self) -> int:
+        """The devices that hold one weight."""
+        return self.slices * (2 if self.mapping == "differential" else 1)
 
     @property
     def all_effects(self) -> tuple[Effect, ...]:
@@ -90,8 +122,11 @@ class Hardware(Part):
 
     def calibration_fields(self) -> dict[str, Any]:
         """The fields that a calibration depends on. It stays valid when any others change."""
-        names = "dac_bits", "adc_bits", "dac_overflow", "adc_overflow", "outlier_ratio", "tune", "column_scales"
-        return {"tile rows": self.tile[0]} | {name: getattr(self, name) for name in names}
+        names = ["dac_bits", "adc_bits", "dac_overflow", "adc_overflow", "outlier_ratio", "tune", "column_scales"]
+        names += ["slice_bits", "slices", "bit_serial", "mapping", "subtraction"]
+        paired = self.mapping == "differential" and self.subtraction == "analog"  # then G_off never reaches an ADC
+        window = None if paired else self.device.r_off / self.device.r_on
+        return {"tile rows": self.tile[0], **{name: getattr(self, name) for name in names}, "r_off / r_on": window}
 
     def check_same_calibration(self, other: "Hardware") -> None:
         """Raise unless a calibration made for this hardware holds for ``other``."""

@@ -27,6 +27,8 @@ class Programmed(NamedTuple):
     conductances: NDArray[np.float32]  # S, (planes, inputs, outputs)
     stuck: NDArray[np.uint8]  # a bit for each device, or no bytes if none is stuck
     read_variance: NDArray[np.float32]
+    traps: NDArray[np.int64]  # the flat index of each device with telegraph noise
+    trap_depths: NDArray[np.float32]
     gain: float
     writes: WriteSummary
 
@@ -69,7 +71,11 @@ def program(targets: NDArray[np.float32], hardware: Hardware, seed: int, groups:
     variance = np.asarray(devices.read_variance, np.float32)
     if variance.ndim:
         variance = np.ascontiguousarray(np.broadcast_to(variance, devices.shape))
-    return Programmed(devices.conductance, np.packbits(stuck), variance, float(devices.gain), summary)
+    depths = np.zeros(0, np.float32) if devices.trap_depth is None else devices.trap_depth.ravel()
+    traps = np.flatnonzero(depths)
+    return Programmed(
+        devices.conductance, np.packbits(stuck), variance, traps, depths[traps], float(devices.gain), summary
+    )
 
 
 def through_wires(conductance: NDArray[np.float32], hardware: Hardware, seed: int, groups: int) -> NDArray[np.float32]:

@@ -15,15 +15,14 @@ class Magnitudes:
         self.overflow, self.peaks = overflow, np.zeros(1, np.float32)
         self.counts = np.zeros(1 << 16 if overflow else 0, np.int64)  # by exponent and 8 leading bits
 
-    def add(self, batches: Iterable[Floats]) -> None:
-        """Take in arrays of shape (..., channels)."""
-        for values in batches:
-            peaks = np.abs(values)
-            if self.overflow:
-                self.counts += np.bincount(peaks.ravel("K").view(np.uint32) >> 15, minlength=1 << 16)
-            while peaks.ndim > 1:  # an axis at a time keeps NumPy's inner loop long
-                peaks = peaks.max(axis=0, initial=0)
-            self.peaks = np.maximum(self.peaks, peaks)
+    def add(self, values: Floats) -> None:
+        """Take in an array of shape (..., channels)."""
+        peaks = np.abs(values)
+        if self.overflow:
+            self.counts += np.bincount(peaks.ravel("K").view(np.uint32) >> 15, minlength=1 << 16)
+        while peaks.ndim > 1:  # an axis at a time keeps NumPy's inner loop long
+            peaks = peaks.max(axis=0, initial=0)
+        self.peaks = np.maximum(self.peaks, peaks)
 
     def limit(self) -> float:
         """The value that all but the share ``overflow`` lie within."""

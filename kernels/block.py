@@ -1,9 +1,10 @@
 """The innermost block of the tile read, generated as portable LLVM vector code.
 
-A block takes a few samples through a few vectors of columns. For each tile it sums products in registers, adds read
+A block takes a few samples through a few vectors of columns. For each pass it sums products in registers, adds read
 noise and applies the ADC; then it rescales the digital sum. The type of the codes selects int16 or float32.
 """
 
+import math
 from typing import Any
 
 from llvmlite import ir
@@ -11,9 +12,11 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from crossbar_sim.kernels.lanes import F32, I32, I64, Lanes
+from crossbar_sim.kernels.lanes import F32, I16, I32, I64, Lanes
 from crossbar_sim.kernels.noise import emit_normal
 from crossbar_sim.kernels.target import LANES
+
+OVERLAP = 4  # vectors of noise drawn at once
 
 Grid = list[list[Lanes]]  # by sample, then by vector
 
@@ -21,9 +24,11 @@ Grid = list[list[Lanes]]  # by sample, then by vector
 class _Block:
     """Emits one block. Each array in ``given`` is a pointer to its data."""
 
-    def __init__(self, builder: Any, given: dict[str, Any], samples: int, vectors: int, integer: bool) -> None:
+    def __init__(self, builder: Any, given: dict[str, Any], kinds: dict[str, Any], samples: int, vectors: int) -> None:
         self.b, self.given, self.samples, self.vectors = builder, given, range(samples), range(vectors)
-        self.element, self.pair = (I32, 2) if integer else (F32, 1)
+        self.element, self.pair = (I32, 2) if kinds["codes"].dtype == types.int16 else (F32, 1)
+        self.noisy, self.trapped, self.diagonal = (kinds[name] != types.none for name in ("seed", "shifts", "diagonal"))
+        self.pitch = builder.add(given["width"], I64(LANES))  # of the tables that have a row for each pass
         self.record = builder.mul(given["vector"], I64(3))
         self.columns = [self.item("vectors", self.record, 3 * n) for n in self.vectors]
 
@@ -49,52 +54,72 @@ class _Block:
     def contents(self, slots: list[list[Any]]) -> Grid:
         return [[Lanes(self.b, self.b.load(slot)) for slot in row] for row in slots]
 
-    def products(self, codes: str, matrix: str, tile: Any) -> Grid:
-        """One tile's sums of code times matrix entry."""
+    def inputs(self, codes: Any) -> list[Lanes]:
+        """What each vector multiplies by: one step's codes in every lane, or else a channel of its own in each."""
+        b = self.b
+        if not self.diagonal:
+            return [Lanes.load(b, codes, self.element, 0).spread(LANES)] * len(self.vectors)
+        places = [b.gep(codes, [b.sub(column, self.columns[0])]) for column in self.columns]
+        if self.element == F32:
+            return [Lanes.load(b, place, F32, LANES) for place in places]
+        return [Lanes(b, b.zext(Lanes.load(b, place, I16, LANES).value, ir.VectorType(I32, LANES))) for place in places]
+
+    def products(self, codes: str, matrix: str, number: Any) -> Grid:
+        """One pass's sums of code times matrix entry."""
         b, sums, line = self.b, self.zeros(self.element), LANES * self.pair
-        channel = self.item("vectors", self.record, 2)
-        patches = [self.at(codes, channel, self.item("starts", self.given["sample"], m)) for m in self.samples]
+        first, end, start, bit = (self.item("passes", b.mul(number, I64(4)), field) for field in range(4))
+        base = b.add(self.item("vectors", self.record, 2), b.mul(bit, self.given["plane"]))
+        patches = [self.at(codes, base, self.item("starts", self.given["sample"], m)) for m in self.samples]
         length = b.mul(self.given["step_count"], I64(line))
-        lines = [self.at(matrix, b.mul(b.add(self.given["vector"], I64(n)), length)) for n in self.vectors]
-        with cgutils.for_range(b, self.item("tile_steps", tile, 1), start=self.item("tile_steps", tile)) as step:
+        lines = [self.at(matrix, start, b.mul(b.add(self.given["vector"], I64(n)), length)) for n in self.vectors]
+        with cgutils.for_range(b, end, start=first) as step:
             offset = self.item("steps", step.index)
             gs = [Lanes.load(b, b.gep(at, [b.mul(step.index, I64(line))]), self.element, LANES) for at in lines]
             for patch, row in zip(patches, sums, strict=True):
-                x = Lanes.load(b, b.gep(patch, [offset]), self.element, 0).spread(LANES)
-                for g, slot in zip(gs, row, strict=True):
+                for x, g, slot in zip(self.inputs(b.gep(patch, [offset])), gs, row, strict=True):
                     b.store(Lanes(b, b.load(slot)).add_products(x, g).value, slot)
         return [[total.to_float() for total in row] for row in self.contents(sums)]
 
-    def noise(self, tile: Any) -> Grid:
-        """One tile's read noise in ADC codes. Its independent devices sum to one Gaussian for each column."""
-        b, variances = self.b, self.products("squares", "variances", tile)
-        sigmas = self.by_column("sigmas", b.mul(tile, b.add(self.given["width"], I64(LANES))))
-        lanes, first = Lanes(b, ir.VectorType(I32, LANES)(list(range(LANES)))), b.mul(tile, self.given["width"])
+    def noise(self, number: Any) -> Grid:
+        """One pass's read noise in ADC codes. Its independent devices sum to one Gaussian for each column."""
+        b, variances = self.b, self.products("squares", "variances", number)
+        sigmas, first = self.by_column("sigmas", b.mul(number, self.pitch)), b.mul(number, self.given["width"])
+        lanes = Lanes(b, ir.VectorType(I32, LANES)(list(range(LANES))))
         counters = [self.spread(b.trunc(b.add(first, column), I32)) + lanes for column in self.columns]
         keys = [self.spread(b.load(self.at("keys", self.given["sample"], m))) for m in self.samples]
-        return [
-            [variances[m][n].call("sqrt") * sigmas[n] * emit_normal(keys[m], counters[n]) for n in self.vectors]
-            for m in self.samples
-        ]
+        # A draw is one long chain of operations. Several as one wide vector are interleaved, and overlap.
+        cells, noise = [(m, n) for m in self.samples for n in self.vectors], [list(row) for row in variances]
+        size = math.gcd(len(cells), OVERLAP)
+        for start in range(0, len(cells), size):
+            group = cells[start : start + size]
+            draws = emit_normal(Lanes.join([keys[m] for m, _ in group]), Lanes.join([counters[n] for _, n in group]))
+            for (m, n), draw in zip(group, draws.split(LANES), strict=True):
+                noise[m][n] = variances[m][n].call("sqrt") * sigmas[n] * draw
+        return noise
 
-    def add_tile(self, totals: list[list[Any]], tile: Any, noisy: bool) -> None:
+    def add_pass(self, totals: list[list[Any]], number: Any) -> None:
         b = self.b
-        noise = self.noise(tile) if noisy else None
-        currents = self.products("codes", "weights", tile)
-        scale, top = (self.spread(b.fptrunc(self.given[name], F32)) for name in ("adc_scale", "adc_top"))
+        noise = self.noise(number) if self.noisy else None
+        currents = self.products("codes", "weights", number)
+        scale, weight = (self.spread(b.load(self.at("scales", b.mul(number, I64(2)), field))) for field in range(2))
+        top = self.spread(b.fptrunc(self.given["adc_top"], F32))
         ideal = b.fcmp_ordered("==", self.given["adc_top"], ir.DoubleType()(0))
         for m in self.samples:
+            if self.trapped:
+                row = b.add(b.mul(b.add(self.given["sample"], I64(m)), self.given["pass_count"]), number)
+                shifts = self.by_column("shifts", b.mul(row, self.pitch))
+                currents[m] = [current + shift for current, shift in zip(currents[m], shifts, strict=True)]
             for n in self.vectors:
                 level = currents[m][n] * scale + noise[m][n] if noise else currents[m][n] * scale
-                code = level.clip(top * -1.0, top).call("rint").value
+                code = level.clip(top * -1.0, top).call("rint")
                 if self.element == F32:
-                    code = b.select(ideal, level.value, code)
-                b.store(b.fadd(b.load(totals[m][n]), code), totals[m][n])
+                    code = Lanes(b, b.select(ideal, level.value, code.value))
+                b.store(b.fadd(b.load(totals[m][n]), (code * weight).value), totals[m][n])
 
-    def emit(self, noisy: bool) -> None:
+    def emit(self) -> None:
         b, totals = self.b, self.zeros(F32)
-        with cgutils.for_range(b, self.given["tile_count"]) as tile:
-            self.add_tile(totals, tile.index, noisy)
+        with cgutils.for_range(b, self.given["pass_count"]) as loop:
+            self.add_pass(totals, loop.index)
         gains, offsets, sums = self.by_column("gains"), self.by_column("offsets"), self.contents(totals)
         outputs = []
         for m in self.samples:
@@ -129,9 +154,8 @@ def read_block(typing: Any, samples: Any, vectors: Any, sample: Any, vector: Any
                 array = context.make_array(kind)(context, b, value)
                 given[name], shapes[name] = array.data, cgutils.unpack_tuple(b, array.shape)
         given["width"], given["step_count"] = shapes["out"][1], shapes["steps"][0]
-        given["tile_count"] = b.sub(shapes["tile_steps"][0], I64(1))
-        block = _Block(b, given, samples.literal_value, vectors.literal_value, kinds["codes"].dtype == types.int16)
-        block.emit(noisy=kinds["seed"] != types.none)
+        given["pass_count"] = shapes["passes"][0]
+        _Block(b, given, kinds, samples.literal_value, vectors.literal_value).emit()
         return context.get_dummy_value()
 
     return types.void(samples, vectors, types.intp, types.intp, job, packed), emit

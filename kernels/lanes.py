@@ -46,6 +46,23 @@ class Lanes:
         first = self.builder.insert_element(blank, self.value, I32(0))
         return self._new(self.builder.shuffle_vector(first, blank, ir.VectorType(I32, count)([0] * count)))
 
+    @staticmethod
+    def join(parts: Sequence[Lanes]) -> Lanes:
+        """One vector of all ``parts``, whose number is a power of two."""
+        if len(parts) == 1:
+            return parts[0]
+        low, high = Lanes.join(parts[: len(parts) // 2]), Lanes.join(parts[len(parts) // 2 :])
+        return low._shuffle(high, range(2 * low.count))
+
+    def split(self, count: int) -> list[Lanes]:
+        """The inverse of ``join``."""
+        return [self._shuffle(self, range(first, first + count)) for first in range(0, self.count, count)]
+
+    def _shuffle(self, other: Lanes, lanes: range) -> Lanes:
+        return self._new(
+            self.builder.shuffle_vector(self.value, other.value, ir.VectorType(I32, len(lanes))(list(lanes)))
+        )
+
     def _new(self, value: Any) -> Lanes:
         return Lanes(self.builder, value)
 

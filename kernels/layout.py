@@ -1,9 +1,12 @@
 """The arrays that the tile read works on, and how a matrix is packed into them.
 
 A *step* is one crossbar row, or two for int16, whose codes lie side by side in memory. A *vector* is ``LANES``
-neighbouring columns, and a *panel* is the vectors that one block reads together.
+neighbouring columns, and a *panel* is the vectors that one block reads together. A *pass* is
+one row of tiles driven once and converted once: slices, bits of a serial input and separate polarities each add passes.
 """
 
+import functools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,23 +23,26 @@ class Layout(NamedTuple):
     tile_steps: NDArray[np.int32]  # (tiles + 1,): the first step of each tile
     vectors: NDArray[np.int32]  # (vectors, 3): first column, columns used, first input channel
     panels: NDArray[np.int32]  # (panels, 2): first vector, number of vectors
+    diagonal: bool
 
 
 class Packed(NamedTuple):
     """A programmed array with its converters. Without noise, ``variances`` and ``sigmas`` are unused."""
 
-    weights: NDArray[np.int16 | np.float32]  # (vectors, steps, LANES, rows in a step), flattened
+    weights: NDArray[np.int16 | np.float32]  # (matrices, vectors, steps, LANES, rows in a step), flattened
     variances: NDArray[np.int16 | np.float32]  # the same
-    sigmas: NDArray[np.float32]  # (tiles, columns + LANES), flattened: ADC codes per square root of summed variance
-    gains: NDArray[np.float32]  # (columns + LANES,): output per ADC code
+    sigmas: NDArray[np.float32]  # (passes, columns + LANES), flattened: ADC codes per square root of summed variance
+    gains: NDArray[np.float32]  # (columns + LANES,): output per unit of the digital sum
     offsets: NDArray[np.float32]  # (columns + LANES,)
-    tile_steps: NDArray[np.int32]
+    passes: NDArray[np.int64]  # (passes, 4): first step, end step, where its matrix starts, bit of the input
+    scales: NDArray[np.float32]  # (passes, 2): ADC codes per unit of summed product, and a code's weight in the sum
     vectors: NDArray[np.int32]
     panels: NDArray[np.int32]
     dac_scale: float  # DAC codes per unit of input
     dac_top: float  # the largest code, or 0 for an ideal converter
-    adc_scale: float  # ADC codes per unit of summed product
     adc_top: float
+    bits: int  # how many bits of each code are applied one at a time, or 0 for all at once
+    diagonal: bool | None  # not None if each column has an input channel of its own, as in a depthwise convolution
 
 
 class Gather(NamedTuple):
@@ -50,8 +56,11 @@ class Gather(NamedTuple):
     padded: bool
 
 
+@functools.lru_cache(maxsize=256)
 def plan(shape: tuple[int, int], *, tile_rows: int, run: int, groups: int, group_channels: int, pair: int) -> Layout:
     """Lay out a matrix whose rows come in runs of ``run`` that are neighbours in memory, ``pair`` rows to a step."""
+    diagonal = group_channels == 1 and groups == shape[1] > 1
+    groups = 1 if diagonal else groups  # the lanes of a vector then run across the groups
     index = np.arange(shape[0])
     fresh = (index % tile_rows == 0) | (index % run == 0)
     place = (index - np.maximum.accumulate(np.where(fresh, index, 0))) % pair
@@ -63,7 +72,8 @@ def plan(shape: tuple[int, int], *, tile_rows: int, run: int, groups: int, group
     width = shape[1] // groups
     starts = np.minimum(np.arange(0, width, LANES), max(width - LANES, 0))
     group = np.arange(groups)[:, None]
-    vectors = np.stack(np.broadcast_arrays(group * width + starts, min(width, LANES), group * group_channels), -1)
+    channels = starts if diagonal else group * group_channels
+    vectors = np.stack(np.broadcast_arrays(group * width + starts, min(width, LANES), channels), -1)
 
     whole, rest = divmod(len(starts), VECTORS)
     sizes = np.tile([VECTORS] * whole + [2] * (rest // 2) + [1] * (rest % 2), groups)
@@ -72,15 +82,17 @@ def plan(shape: tuple[int, int], *, tile_rows: int, run: int, groups: int, group
         np.append(step[::tile_rows], len(rows)).astype(np.int32),
         vectors.reshape(-1, 3).astype(np.int32),
         np.stack([np.cumsum(sizes) - sizes, sizes], -1).astype(np.int32),
+        diagonal,
     )
 
 
-def pack(matrix: NDArray[np.int16 | np.float32], layout: Layout) -> NDArray[np.int16 | np.float32]:
-    """Rearrange ``matrix`` for the read, starting on a cache line."""
-    size = len(layout.vectors) * layout.rows.size * LANES * matrix.itemsize
+def pack(matrices: Sequence[NDArray], layout: Layout) -> NDArray[np.int16 | np.float32]:
+    """Rearrange ``matrices`` for the read, one after another, starting on a cache line."""
+    size = len(matrices) * len(layout.vectors) * layout.rows.size * LANES * matrices[0].itemsize
     raw = np.zeros(size + 64, np.uint8)
-    packed = raw[-raw.ctypes.data % 64 :][:size].view(matrix.dtype)
-    _rearrange(np.ascontiguousarray(matrix), layout.rows, layout.vectors, packed)
+    packed = raw[-raw.ctypes.data % 64 :][:size].view(matrices[0].dtype)
+    for matrix, part in zip(matrices, packed.reshape(len(matrices), -1), strict=True):
+        _rearrange(np.require(matrix, requirements=["C", "W"]), layout.rows, layout.vectors, part)
     return packed
 
 

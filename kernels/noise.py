@@ -23,7 +23,7 @@ QUANTILE = -1.5217194, 1.8717035, -0.22819427, 0.046054387, -0.005068097, 0.0002
 
 
 @inner()
-def stream_key(seed: int, index: int) -> np.uint32:
+def stream_key(seed: int | np.uint64, index: int) -> np.uint32:
     """The key of stream ``index``: the upper half of that output of SplitMix64."""
     z = np.uint64(seed) + np.uint64(index + 1) * np.uint64(0x9E3779B97F4A7C15)
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)

@@ -13,7 +13,8 @@ from crossbar_sim.kernels.block import read_block
 from crossbar_sim.kernels.compiling import inner, kernel
 from crossbar_sim.kernels.layout import Gather, Packed
 from crossbar_sim.kernels.noise import stream_key
-from crossbar_sim.kernels.target import SAMPLES, VECTORS
+from crossbar_sim.kernels.target import LANES, SAMPLES, VECTORS
+from crossbar_sim.kernels.telegraph import Traps, shifts, unknown_states
 from crossbar_sim.kernels.threads import shared
 
 STRETCH = 1 << 16  # codes converted at a time: they stay in the second-level cache
@@ -26,6 +27,8 @@ class Job(NamedTuple):
 
     codes: NDArray
     squares: NDArray  # of the codes, for read noise
+    plane: int  # from the codes of one bit of a serial input to those of the next
+    shifts: NDArray[np.float32] | None  # (samples, passes, columns + LANES): telegraph noise in the summed products
     starts: NDArray[np.int64]  # where each sample's patch starts in the codes
     seed: int | None  # None leaves read noise out of the compiled block
     keys: NDArray[np.uint32]  # each sample's noise stream
@@ -99,19 +102,20 @@ def _read_share(
     gather: Gather,
     packed: Packed,
     seed: int | None,
+    traps: Traps | None,
     reads: int,
     out: NDArray[np.float32],
 ) -> bool:
     samples, patches, panels = len(out), len(gather.patches), len(packed.panels)
     across = 1  # threads that share the same samples and split the columns
-    while threads % (2 * across) == 0 and samples * across < BATCH * threads and panels >= 4 * across:
+    while traps is None and threads % (2 * across) == 0 and samples * across < BATCH * threads and panels >= 4 * across:
         across *= 2
     down, part, blocks = threads // across, thread % across, (samples + SAMPLES - 1) // SAMPLES
     begin = blocks * (thread // across) // down * SAMPLES
     end = min(samples, blocks * (thread // across + 1) // down * SAMPLES)
     stride = BATCH * min(64, 1 + max(STRETCH, 2 * gather.reach * (patches > 1)) * patches // (gather.pitch * BATCH))
 
-    finite = True
+    finite, states = True, unknown_states(traps)
     for first in range(begin, end, stride):
         count = min(stride, end - first)
         starts = np.empty(count + 1, np.int64)
@@ -122,20 +126,26 @@ def _read_share(
             image, patch = (image, patch + 1) if patch + 1 < patches else (image + 1, 0)
         # Reaching the next sample's start checks even those inputs that no patch reads.
         size = max(starts[count - 1] + gather.reach, starts[count])
-        codes = np.empty(size + 1, packed.weights.dtype)  # an unpaired row's step reads one code further
+        plane = size + LANES  # an unpaired row's step, or a part-filled vector of channels, reads further
+        codes = np.empty(plane * max(packed.bits, 1), packed.weights.dtype)
         if gather.padded:
             for i in range(size):
                 codes[i] = 0
         finite &= _convert(x, gather, packed, low, low + size, codes)
+        for bit in range(packed.bits - 1, -1, -1):
+            for i in range(size):
+                code = np.int32(codes[i])
+                codes[np.uint64(bit * plane + i)] = (abs(code) >> bit & 1) * (1 if code > 0 else -1)
 
         squares, keys = codes, np.empty(count, np.uint32)
         if seed is not None:
-            squares = np.empty(size + 1, codes.dtype)
-            for i in range(size):
+            squares = np.empty(len(codes), codes.dtype)
+            for i in range(len(codes)):
                 squares[i] = codes[i] * codes[i]
             for i in range(count):
                 keys[i] = stream_key(seed, reads + first + i)
-        job = Job(codes, squares, starts[:count], seed, keys, gather.steps, out[first:])
+        moved = shifts(traps, states, codes, plane, starts[:count], gather.steps, packed, reads + first)
+        job = Job(codes, squares, plane, moved, starts[:count], seed, keys, gather.steps, out[first:])
         _multiply(job, packed, panels * part // across, panels * (part + 1) // across)
     return not finite
 
@@ -145,7 +155,7 @@ _read = shared(_read_share)
 
 @kernel()
 def read(threads: int, *arguments: Any) -> int:
-    """``read(threads, x, gather, packed, seed, reads, out)`` fills ``out``, and returns 0 if all of ``x`` was finite.
+    """``read(threads, x, gather, packed, seed, traps, reads, out)`` fills ``out``. It returns 0 if ``x`` was finite.
 
     ``x`` is (images, 1, lines, pixels * channels) or (images, channels, lines, pixels), and ``out`` is
     (images * patches, columns). Sample ``i`` draws its noise as read ``reads + i``; a ``seed`` of None means no noise.

@@ -12,6 +12,7 @@ from .digital import DigitalWarning as DigitalWarning
 from .networks import lenet as lenet
 from .registry import register as register
 from .reports import Report as Report
+from .reports import costs as costs
 from .reports import report as report
 from .reports import sensitivity as sensitivity
 from .retraining import clip_weights as clip_weights

@@ -69,6 +69,20 @@ def run(model: nn.Module, batches: Iterable[Any], *, limit: int | None = None) -
         raise ValueError("the data holds no batches")
 
 
+def count(model: nn.Module, batches: Iterable[Any]) -> int:
+    """The samples in all batches: the length of the first tensor in each."""
+
+    def length(batch: Any) -> int:
+        if isinstance(batch, nn.utils.rnn.PackedSequence):
+            return int(batch.batch_sizes[0])
+        if isinstance(batch, Mapping | tuple | list):
+            return length(next(iter(batch.values() if isinstance(batch, Mapping) else batch)))
+        return len(batch) if batch.ndim > 1 else 1
+
+    with inference(model):
+        return sum(map(length, batches))
+
+
 def predict(model: nn.Module, x: Any, batch_size: int = 200) -> Tensor:
     """The model's outputs for a large tensor, a batch at a time."""
     with inference(model):

@@ -1,4 +1,4 @@
-"""Where a chip's error comes from."""
+"""Tables with a row for each array of a chip: its error, and its costs."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from torch import nn
 
+from crossbar_sim.costs import CostMeter, UnitCosts
 from crossbar_sim.diagnostics import Probe
 from crossbar_sim.models import batches, observing, structure
 from crossbar_sim.models.digital import DigitalWeight, digital_weights
@@ -112,3 +113,15 @@ def sensitivity(chip: nn.Module, metric: Callable[[nn.Module], float] | Any, *, 
     baseline, scores = score(None), pd.Series({name: score(name) for name in arrays})
     table = pd.DataFrame({"score": scores, "cost": baseline - scores if maximise else scores - baseline})
     return table.sort_values("cost", ascending=False, kind="stable")
+
+
+def costs(chip: nn.Module, data: Any, units: UnitCosts | None = None, *, inferences: int | None = None) -> pd.DataFrame:
+    """Each array's ``energy`` (J) and ``latency`` (s) for one inference, its ``area`` (m^2), and their parts.
+
+    ``.sum()`` gives the chip's, with one array working at a time. What stays digital is not counted. ``inferences`` is
+    how many ``data`` holds: by default, the length of each batch's first tensor.
+    """
+    data = batches.as_batches(data)
+    meters = observing.measure(chip, data, partial(CostMeter, units=units), in_float=False)
+    count = batches.count(chip, data) if inferences is None else inferences
+    return pd.DataFrame([meter.costs(count) for meter in meters.values()], list(meters))

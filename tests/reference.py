@@ -1,5 +1,7 @@
 """Slow, plain float64 versions of the fast paths. They work in volts, siemens and amperes."""
 
+from itertools import product
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.integrate import solve_ivp
@@ -20,22 +22,41 @@ def factors(outliers, count):
 
 
 def read(array, x):
-    """The output of a plain ``Crossbar`` without read noise, and what one ADC code adds to each column."""
+    """The output of a plain ``Crossbar`` without read noise, and the most that one ADC code adds to each column."""
     hardware, ranges, device = array.hardware, array.calibration, array.hardware.device
-    positive, negative = (np.float64(g) for g in array.conductances)
-    shrink = factors(ranges.input_outliers, len(positive))
-    volts = quantise(np.float64(x) / shrink, hardware.dac_bits, ranges.dac_range) * hardware.v_read / ranges.dac_range
-    amperes = 0
-    for first in range(0, len(positive), hardware.tile[0]):
-        rows = slice(first, first + hardware.tile[0])
-        difference = volts[..., rows] @ positive[rows] - volts[..., rows] @ negative[rows]
-        amperes = amperes + quantise(difference, hardware.adc_bits, array.adc_full_scale)
+    g, span, slices = np.float64(array.conductances), device.g_on - device.g_off, hardware.slices
+    shrink = factors(ranges.input_outliers, g.shape[1])
+    peaks = np.abs(array.weights * shrink[:, None]).max(axis=0)
+    drive = quantise(np.float64(x) / shrink, hardware.dac_bits, ranges.dac_range) / ranges.dac_range
+    pulses = [(1, drive * hardware.v_read)]
+    if hardware.bit_serial:
+        top = 2 ** (hardware.dac_bits - 1) - 1
+        sizes = np.rint(np.abs(drive) * top).astype(int)
+        bits = range(hardware.dac_bits - 1)
+        pulses = [(2**bit / top, np.sign(drive) * (sizes // 2**bit % 2) * hardware.v_read) for bit in bits]
+    for effect in hardware.effects:
+        if v0 := getattr(effect, "v0", None):
+            pulses = [(w, hardware.v_read * np.sinh(v / v0) / np.sinh(hardware.v_read / v0)) for w, v in pulses]
 
-    peaks = np.abs(array.weights * shrink[:, None]).max(axis=0 if hardware.column_scales else None)
-    peaks = peaks * factors(ranges.output_outliers, positive.shape[1])
-    per_ampere = ranges.gain * peaks * ranges.dac_range / hardware.v_read / (device.g_on - device.g_off)
-    code = array.adc_full_scale / (2 ** (hardware.adc_bits - 1) - 1) if hardware.adc_bits else 0
-    return amperes * per_ampere + ranges.offset + (0 if array.bias is None else array.bias), abs(code * per_ampere)
+    per_ampere = ranges.dac_range / hardware.v_read / span
+    full_scales = np.broadcast_to(ranges.adc_range, slices) / peaks.max() / per_ampere
+    digits = 2.0 ** ((hardware.slice_bits or 0) * np.arange(slices)[::-1])
+    amperes = 0
+    for first, (worth, volts), part in product(range(0, g.shape[1], hardware.tile[0]), pulses, range(slices)):
+        rows = slice(first, first + hardware.tile[0])
+        currents = [volts[..., rows] @ plane[rows] for plane in g[part::slices]]
+        if hardware.mapping == "differential" and hardware.subtraction == "analog":
+            currents = [currents[0] - currents[1]]
+        for sign, current in zip((1, -1), currents, strict=False):
+            code = quantise(current, hardware.adc_bits, full_scales[part])
+            amperes = amperes + sign * worth * digits[part] / digits.sum() * code
+    if hardware.mapping == "offset":
+        amperes = 2 * amperes - (device.g_on + device.g_off) * hardware.v_read * drive.sum(axis=-1, keepdims=True)
+
+    scales = (peaks if hardware.column_scales else peaks.max()) * factors(ranges.output_outliers, g.shape[2])
+    gains = ranges.gain * scales * per_ampere
+    code = full_scales.max() / (2 ** (hardware.adc_bits - 1) - 1) if hardware.adc_bits else 0
+    return amperes * gains + ranges.offset + (0 if array.bias is None else array.bias), abs(code * gains)
 
 
 def patches(x, convolution):

@@ -2,7 +2,8 @@
 
 from crossbar_sim.effects.base import Devices, Effect, Stage
 from crossbar_sim.effects.degradation import Endurance, Retention
-from crossbar_sim.effects.static import DeviceSpread, FiniteStates, ReadNoise, StuckAt, Variation
+from crossbar_sim.effects.reading import Nonlinearity, ReadNoise, Telegraph
+from crossbar_sim.effects.static import DeviceSpread, FiniteStates, StuckAt, Variation
 
 __all__ = [
     "DeviceSpread",
@@ -10,9 +11,11 @@ __all__ = [
     "Effect",
     "Endurance",
     "FiniteStates",
+    "Nonlinearity",
     "ReadNoise",
     "Retention",
     "Stage",
     "StuckAt",
+    "Telegraph",
     "Variation",
 ]

@@ -32,12 +32,14 @@ class Stage(IntEnum):
     AGE = 5
     """``conductance``, after ``age`` seconds; and ``gain``."""
     READ = 6
-    """``read_variance``."""
+    """``read_variance``; and ``trap_depth``, for ``Telegraph``."""
     WIRES = 7
     """``conductance``, which becomes the current into each column for one volt on each row.
 
     This stage describes the circuit and not the devices, so it acts on a copy whenever an array is packed for reading.
     """
+    CURVE = 8
+    """Nothing: ``Nonlinearity`` changes what the rows are driven with."""
 
 
 @dataclass
@@ -58,6 +60,7 @@ class Devices:
     tile: tuple[int, int]  # rows and columns
     groups: int = 1  # equal runs of columns, each with inputs and tiles of its own
     gain: float = 1.0  # a digital factor on the output, such as drift compensation
+    trap_depth: NDArray[np.float32] | None = None  # the share of its conductance that a filled trap takes, or 0
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -87,14 +87,3 @@ class Variation(Effect):
         factor *= self.sigma
         factor += 1
         devices.conductance *= factor
-
-
-@settings
-class ReadNoise(Effect):
-    """Gaussian noise of ``sigma`` times each device's conductance, drawn per read."""
-
-    sigma: Fraction
-    stage = Stage.READ
-
-    def apply(self, devices: Devices, rng: np.random.Generator) -> None:
-        devices.read_variance = devices.read_variance + np.float32(self.sigma**2)

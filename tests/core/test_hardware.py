@@ -14,8 +14,12 @@ EFFECTS = [
     xs.Variation(0.05),
     xs.Retention(473),
     xs.ReadNoise(0.01),
+    xs.Telegraph(0.2, 0.3, filled=5, empty=5),
+    xs.Nonlinearity(0.3),
 ]
-BUSY = xs.Hardware(device=xs.VTEAM.preset("pt-hf-ti", window=xs.Biolek()), effects=EFFECTS, age=3e4, write=WRITE)
+BUSY = xs.Hardware(
+    device=xs.VTEAM.preset("pt-hf-ti", window=xs.Biolek()), effects=EFFECTS, age=3e4, write=WRITE, slice_bits=5
+)
 
 # Another value for every field of every part of BUSY.
 CHANGES = {
@@ -34,6 +38,11 @@ CHANGES = {
         "tune": False,
         "column_scales": True,
         "fault_aware": True,
+        "slice_bits": 2,
+        "slices": 2,
+        "bit_serial": True,
+        "mapping": "offset",
+        "subtraction": "digital",
     },
     xs.WriteVerify: {
         "tolerance": 0.05,
@@ -50,6 +59,8 @@ CHANGES = {
     xs.Variation: {"sigma": 0.2},
     xs.Retention: {"temperature": 500, "material": "hfalo", "spread": 2},
     xs.ReadNoise: {"sigma": 0.2},
+    xs.Telegraph: {"probability": 0.5, "amplitude": 0.5, "filled": 50, "empty": 50, "spread": 1},
+    xs.Nonlinearity: {"v0": 0.1},
 }
 
 
@@ -119,6 +130,13 @@ def test_bad_files_are_explained(text, message, tmp_path):
         (lambda: xs.Hardware(adc_bitz=8), "adc_bitz"),
         (lambda: xs.Hardware(tile=(0, 8)), "tile"),
         (lambda: xs.Hardware(effects=[xs.Variation]), "effects"),
+        (lambda: xs.Hardware(slices=2), "needs slice_bits"),
+        (lambda: xs.Hardware(slices=4, slice_bits=8), "more than 24 bits"),
+        (lambda: xs.Hardware.ideal(bit_serial=True), "bit_serial needs dac_bits"),
+        (lambda: xs.Hardware(mapping="offset", fault_aware=True), "fault_aware"),
+        (lambda: xs.Hardware(mapping="offset", subtraction="digital"), "subtraction"),
+        (lambda: xs.Hardware.ideal(effects=[xs.Nonlinearity(1)]), "Nonlinearity needs dac_bits"),
+        (lambda: xs.Hardware(effects=[xs.Nonlinearity(1), xs.Nonlinearity(2)]), "only one Nonlinearity"),
         (lambda: xs.Hardware(age=100), "age = 100"),
         (lambda: xs.Hardware(device=xs.VTEAM.preset("memtorch")), "v_read = 0.3 V would switch"),
         (lambda: xs.VTEAM.preset("pt-hf-ti", r_on=1e6), "r_on = 1000000"),

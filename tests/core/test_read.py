@@ -70,6 +70,22 @@ def test_the_largest_sums_do_not_overflow(rows):
     assert array(-ones).item() == pytest.approx(-rows)
 
 
+@given(st.integers(2, 40), st.integers(1, 3), st.integers(1, 3), st.sampled_from([4, 128]), st.sampled_from([None, 8]))
+def test_each_group_is_an_array_of_its_own(groups, channels, width, rows, bits):
+    """With one channel and one column in each, the kernel takes its depthwise form."""
+    rng = np.random.default_rng(groups)
+    weights, x = rng.uniform(-1, 1, (9 * channels, groups * width)), rng.normal(size=(2, 6, 7, groups * channels))
+    weights[0] = 1  # so that every group has the same scale
+    hardware, ranges = xs.Hardware(tile=(rows, 8), dac_bits=bits, adc_bits=bits), xs.Calibration(3.0, 10.0)
+    convolution = xs.Convolution((3, 3), (1, 2), padding=((1, 1), (0, 1)))
+    whole = xs.Crossbar(weights, hardware, calibration=ranges, convolution=convolution.replace(groups=groups))
+    parts = [
+        xs.Crossbar(part, hardware, calibration=ranges, convolution=convolution)(inputs)
+        for part, inputs in zip(np.split(weights, groups, 1), np.split(x, groups, -1), strict=True)
+    ]
+    np.testing.assert_array_equal(whole(x), np.concatenate(parts, -1))
+
+
 def test_work_that_threads_share_matches_too(rng):
     weights, x = rng.normal(size=(400, 333)), rng.normal(size=(1001, 400)).astype(np.float32)
     array = xs.Crossbar(weights, xs.Hardware(effects=effects), calibration=x)

@@ -1,1 +1,0 @@
-"""Compiled loops on plain arrays. They check nothing: their callers do."""

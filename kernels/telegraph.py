@@ -1,0 +1,116 @@
+"""Telegraph noise: traps that fill and empty between reads.
+
+A two-state Markov chain is the same as redrawing the state, from its long-run distribution, at the events of a Poisson
+process. Those events are drawn for each stretch of time by itself, so the state at any read can be found directly.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import types
+from numba.extending import overload
+from numpy.typing import NDArray
+
+from crossbar_sim.kernels.compiling import inner
+from crossbar_sim.kernels.layout import Packed
+from crossbar_sim.kernels.noise import stream_key, uniform
+
+
+class Traps(NamedTuple):
+    """The traps of an array, sorted so that those of one tile column lie together."""
+
+    sources: NDArray[np.int64]  # (inputs of a patch, 2): its step, and how far beyond that step's code it lies
+    columns: NDArray[np.int64]  # (tile columns that have traps, 3): first pass, column, end of its traps
+    inputs: NDArray[np.int64]  # for each trap, its row of ``sources``
+    depths: NDArray[np.float32]  # what it adds to the packed matrix while it is filled
+    seed: int
+    rate: float  # events for each read
+    duty: float  # the share of the time that a trap is filled
+
+
+@inner(_nrt=False)
+def _state(traps: Traps, trap: int, read: int) -> tuple[bool, int]:
+    """Whether a trap is filled at a read, and the first later read at which that may have changed."""
+    seed, now = np.uint64(traps.seed) + np.uint64(trap) * np.uint64(0xD1342543DE82EF95), read * traps.rate
+    stretch, until = math.floor(now), math.inf
+    while True:
+        key, time, events = stream_key(seed, stretch), float(stretch), 0
+        while True:
+            time -= math.log(1 - uniform(key, 2 * events))
+            if time > now or time >= stretch + 1:
+                break
+            events += 1
+        if until == math.inf:
+            until = min(time, stretch + 1)
+        if events:
+            # A read early costs only another look, and rounding can then never make it late.
+            return uniform(key, 2 * events - 1) < traps.duty, max(read + 1, int(until / traps.rate))
+        stretch -= 1
+
+
+def unknown_states(traps: Traps | None) -> Any:
+    """For each trap, room for what ``_state`` last gave."""
+
+
+def shifts(
+    traps: Traps | None,
+    states: Any,
+    codes: NDArray,
+    plane: int,
+    starts: NDArray[np.int64],
+    steps: NDArray[np.int64],
+    packed: Packed,
+    read: int,
+) -> Any:
+    """What the filled traps add to each sum of products, from read ``read`` on. None without traps."""
+
+
+@overload(unknown_states, strict=False)
+def _unknown_states(traps: Any) -> Any:
+    return (lambda traps: None) if traps == types.none else lambda traps: np.zeros((len(traps.inputs), 2), np.int64)
+
+
+@overload(shifts, strict=False)
+def _choose(traps: Any, *_: Any) -> Any:
+    return (lambda traps, *_: None) if traps == types.none else lambda traps, *_: _shifts(traps, *_)
+
+
+@inner()
+def _shifts(
+    traps: Traps,
+    states: NDArray[np.int64],
+    codes: NDArray,
+    plane: int,
+    starts: NDArray[np.int64],
+    steps: NDArray[np.int64],
+    packed: Packed,
+    read: int,
+) -> NDArray[np.float32]:
+    count, bits = len(starts), max(packed.bits, 1)
+    patches = np.empty((bits, len(traps.sources), count), np.float32)
+    for bit in range(bits):
+        for source in range(len(traps.sources)):
+            at = bit * plane + steps[traps.sources[source, 0]] + traps.sources[source, 1]
+            for i in range(count):
+                patches[bit, source, i] = codes[at + starts[i]]
+
+    moved = np.zeros((count, len(packed.passes), len(packed.gains)), np.float32)
+    sums, trap = np.empty((bits, count), np.float32), 0
+    for entry in range(len(traps.columns)):
+        sums[:] = 0
+        while trap < traps.columns[entry, 2]:
+            first, source, depth = 0, traps.inputs[trap], traps.depths[trap]
+            while first < count:
+                if states[trap, 1] <= read + first:
+                    states[trap, 0], states[trap, 1] = _state(traps, trap, read + first)
+                end = min(count, states[trap, 1] - read)
+                for bit in range(bits * states[trap, 0]):
+                    for i in range(np.uint64(first), np.uint64(end)):
+                        sums[bit, i] += depth * patches[bit, source, i]
+                first = end
+            trap += 1
+        for bit in range(bits):
+            for i in range(count):
+                moved[i, traps.columns[entry, 0] + bit, traps.columns[entry, 1]] = sums[bit, i]
+    return moved

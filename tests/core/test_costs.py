@@ -1,0 +1,68 @@
+"""Costs against counts worked out on paper, for 300 inputs and 200 outputs on 128x128 tiles: 3 by 2 of them."""
+
+import numpy as np
+import pytest
+import torch
+
+import crossbar_sim as xs
+
+UNITS = xs.UnitCosts(
+    read_time=1e-8,
+    dac_energy=1e-15,
+    adc_energy=1e-14,
+    add_energy=1e-13,
+    adc_time=1e-9,
+    columns_per_adc=16,
+    cell_area=1e-13,
+    dac_area=1e-12,
+    adc_area=1e-11,
+)
+
+
+def costs(x, **fields):
+    array = xs.Crossbar(np.ones((300, 200)), xs.Hardware(**fields), calibration=xs.Calibration(127, 1e4))
+    return xs.array_costs(array, x, UNITS)
+
+
+def test_the_default_design():
+    # One input at 0.3 V and one at 0 V. Each pair has 10 mS + 0.4 mS: 0.09 V^2 * 624 S * 10 ns / 2 = 280.8 nJ.
+    assert costs([[-127] * 300, [0] * 300])._asdict() == pytest.approx(
+        {
+            "reads": 1,
+            "dac_conversions": 600,  # 300 rows in each of 2 columns of tiles
+            "adc_conversions": 600,  # 200 columns in each of 3 rows of tiles
+            "array_energy": 280.8e-9,
+            "dac_energy": 153.6e-12,
+            "adc_energy": 1536e-12,
+            "digital_energy": 60e-12,
+            "energy": 282.5496e-9,
+            "latency": 26e-9,
+            "area": 6 * (3276.8 + 32768 + 20480) * 1e-12,  # 2 * 128^2 cells, 128 DACs and 8 ADCs of 256 levels
+        },
+        rel=1e-5,
+        abs=0,
+    )
+
+
+def test_two_slices_serial_inputs_and_digital_subtraction():
+    found = costs([0b101] * 300, slices=2, slice_bits=4, bit_serial=True, subtraction="digital", adc_bits=6)
+    assert (found.dac_conversions, found.adc_conversions) == (7 * 600, 7 * 600 * 4)
+    wanted = 2 * 0.09 * 1248 * 1e-8, 4200 * 2e-15, 16800 * 64e-14, 7 * 26e-9, 6 * (6553.6 + 256 + 20480) * 1e-12
+    assert (*found[3:6], found.latency, found.area) == pytest.approx(wanted, rel=1e-5, abs=0)
+
+
+def test_a_network_is_costed_for_each_layer_and_inference():
+    model, x = xs.models.lenet(), torch.rand(6, 1, 28, 28)
+    chip = xs.convert(model, calibration=x)
+    table = xs.models.costs(chip, list(x.split(4)), UNITS)
+    assert table["reads"].to_dict() == {"conv1": 576, "conv2": 64, "fc1": 1, "fc2": 1}
+    assert table["adc_conversions"].tolist() == [576 * 20, 64 * 50 * 4, 500 * 7, 10 * 4]
+    first = chip.conv1.crossbar
+    volts = (torch.nn.functional.unfold(x, 5) / first.calibration.dac_range * 127).round().numpy() * 0.3 / 127
+    watts = np.einsum("irp,src->", volts**2, first.conductances, optimize=True)
+    assert table.loc["conv1", "array_energy"] == pytest.approx(watts * 1e-8 / 6, rel=1e-4)
+
+
+def test_ideal_converters_have_no_cost():
+    with pytest.raises(ValueError, match="ideal converter"):
+        costs([1] * 300, adc_bits=None)
