@@ -1,0 +1,1 @@
+"""Speed measurements. Run them from the top of the checkout, as docs/speed.md says."""
