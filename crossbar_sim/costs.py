@@ -87,7 +87,7 @@ class CostMeter:
             yield np.bitwise_count(codes.astype(np.int32)) if dac.serial else drive * curve(drive)
 
     def add(self, x: NDArray) -> None:
-        self.reads += self.power.count(x)
+        self.reads += self.power.count(x.shape)
         self.watts += sum(float(self.power(squares).sum(dtype=np.float64)) for squares in self._squares(x))
 
     def costs(self, inferences: int) -> Costs:

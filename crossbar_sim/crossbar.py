@@ -122,11 +122,16 @@ class Crossbar:
     def __call__(self, x: ArrayLike) -> NDArray:
         """Read ``x``, (..., inputs). The arithmetic is float32; a float input keeps its type."""
         x = checks.real("the input", x)
-        count = self._reader.count(x)
+        reader, seed, first = self.claim_reads(x.shape)
+        y = reader(x, seed, first)
+        return y.astype(x.dtype, copy=False) if x.dtype.kind == "f" else y
+
+    def claim_reads(self, shape: tuple[int, ...]) -> tuple[Reader, int, int]:
+        """Count the reads of an input. Returns the reader, the seed of its noise, and the number of the first."""
+        count = self._reader.count(shape)
         with self._counting:
             first, self.reads = self.reads, self.reads + count
-        y = self._reader(x, self._noise_seed, first)
-        return y.astype(x.dtype, copy=False) if x.dtype.kind == "f" else y
+        return self._reader, self._noise_seed, first
 
     def copy(self) -> "Crossbar":
         """The same array with a read counter of its own. It shares this one's memory."""

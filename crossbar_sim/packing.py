@@ -37,7 +37,7 @@ class Packing:
         self.tile_rows, self.channels = min(tile_rows, inputs), convolution.channels(shape)
         self.drive = 1 if dac.serial else dac.top  # the largest code on a row
         self.integer = (
-            0 < dac.top < 2**15
+            0 < dac.top < 2**14
             and (terms[0].variances is None or self.drive < 128)  # noise needs the squares of the codes in int16 too
             and 0 < terms[0].adc.top < 2**11
             and self.tile_rows * self.drive * FIXED_POINT <= INT32

@@ -43,6 +43,7 @@ class Reader:
         self.convolution, self.channels, self.outputs, self.dac = convolution, packing.channels, packing.outputs, dac
         self.packed, self.traps = packing.packed(gains, offsets), packing.traps(*telegraph) if telegraph else None
         self.terms, self.rows, self.noisy = len(terms), packing.plan.rows, terms[0].variances is not None
+        self.tile_rows = packing.tile_rows
         self.products = terms[0].matrix.size * len(terms) * packing.shape[2]
         self.sums: tuple[Reader, Floats] | None = None
         if less:
@@ -58,7 +59,7 @@ class Reader:
 
     def chunks(self, x: NDArray) -> Iterator[NDArray]:
         """``x`` in parts whose outputs are small."""
-        outputs = self.count(x) * self.outputs
+        outputs = self.count(x.shape) * self.outputs
         if outputs:
             images = x.reshape(-1, *x.shape[-len(self.convolution.kernel) - 1 :])
             yield from np.array_split(images, min(len(images), 1 + outputs // CHUNK))
@@ -72,9 +73,9 @@ class Reader:
                 single.packed = self.packed._replace(passes=passes[at : at + 1], scales=scales[at : at + 1])
                 yield at * self.terms // len(passes), single(chunk)
 
-    def count(self, x: NDArray) -> int:
-        """The reads that ``x`` takes: one for each patch."""
-        batch, size = self.convolution.split(x.shape, self.channels)
+    def count(self, shape: tuple[int, ...]) -> int:
+        """The reads that an input of ``shape`` takes: one for each patch."""
+        batch, size = self.convolution.split(shape, self.channels)
         return math.prod(batch) * len(self.gather(size)[0].patches)
 
     def gather(self, size: tuple[int, ...]) -> tuple[layout.Gather, tuple[int, ...]]:

@@ -96,6 +96,15 @@ def pack(matrices: Sequence[NDArray], layout: Layout) -> NDArray[np.int16 | np.f
     return packed
 
 
+def unpack(packed: NDArray, rows: NDArray[np.int32], vectors: NDArray[np.int32], columns: int) -> NDArray:
+    """The inverse of ``pack``, but transposed: (matrices, columns, rows)."""
+    lanes = packed.reshape(-1, len(vectors), len(rows), LANES, rows.shape[1]).transpose(0, 1, 3, 2, 4)[..., rows >= 0]
+    vector, lane = np.nonzero(np.arange(LANES) < vectors[:, 1:2])
+    matrices = np.empty((len(lanes), columns, lanes.shape[-1]), packed.dtype)
+    matrices[:, vectors[vector, 0] + lane] = lanes[:, vector, lane]
+    return matrices
+
+
 @kernel()
 def _rearrange(matrix: NDArray, rows: NDArray[np.int32], vectors: NDArray[np.int32], packed: NDArray) -> None:
     steps, pair = rows.shape

@@ -13,6 +13,8 @@ from crossbar_sim.kernels.lanes import F32, I32, Lanes
 
 RUN = 4096  # draws that ``fill`` takes from one stream
 GOLDEN = 0x9E3779B9
+SPLITMIX = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB
+_STEPS = np.array(SPLITMIX, np.uint64)
 MIXERS = 0x7FEB352D, 0x846CA68B  # Wellons's "lowbias32" hash
 
 # Chebyshev interpolants, constant term first: log2(m) on [1, 2], and the normal quantile with two-sided tail
@@ -25,9 +27,9 @@ QUANTILE = -1.5217194, 1.8717035, -0.22819427, 0.046054387, -0.005068097, 0.0002
 @inner()
 def stream_key(seed: int | np.uint64, index: int) -> np.uint32:
     """The key of stream ``index``: the upper half of that output of SplitMix64."""
-    z = np.uint64(seed) + np.uint64(index + 1) * np.uint64(0x9E3779B97F4A7C15)
-    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    z = np.uint64(seed) + np.uint64(index + 1) * _STEPS[0]
+    z = (z ^ (z >> np.uint64(30))) * _STEPS[1]
+    z = (z ^ (z >> np.uint64(27))) * _STEPS[2]
     return np.uint32((z ^ (z >> np.uint64(31))) >> np.uint64(32))
 
 

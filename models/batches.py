@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -24,22 +25,25 @@ def as_batches(data: Any) -> Iterable[Any]:
 
 def call(model: nn.Module, batch: Any) -> Any:
     """Run one batch. Entries that ``forward`` has no required place or no name for, such as labels, are left out."""
+    prepared = partial(_for_model, model)
     parameters = inspect.signature(model.forward).parameters.values()
     if isinstance(batch, Mapping):
         names, open_ended = {p.name for p in parameters}, any(p.kind == p.VAR_KEYWORD for p in parameters)
-        return model(**{key: _tensor(value) for key, value in batch.items() if open_ended or key in names})
+        return model(**{key: prepared(value) for key, value in batch.items() if open_ended or key in names})
     if isinstance(batch, tuple | list) and not isinstance(batch, nn.utils.rnn.PackedSequence):
         required = sum(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters)
         if required <= 1 and isinstance(batch[0], Mapping):
             return call(model, batch[0])
-        return model(*map(_tensor, batch[: max(required, 1)]))
-    return model(_tensor(batch))
+        return model(*map(prepared, batch[: max(required, 1)]))
+    return model(prepared(batch))
 
 
-def _tensor(value: Any) -> Any:
+def _for_model(model: nn.Module, value: Any) -> Any:
+    """An array or a tensor as a tensor on the model's device. Anything else stays as it is."""
     if isinstance(value, np.ndarray):
-        return torch.tensor(value, dtype=torch.get_default_dtype() if value.dtype.kind == "f" else None)
-    return value
+        value = torch.tensor(value, dtype=torch.get_default_dtype() if value.dtype.kind == "f" else None)
+    parameter = next(model.parameters(), None)
+    return value.to(parameter.device) if isinstance(value, Tensor) and parameter is not None else value
 
 
 @contextmanager
@@ -86,7 +90,7 @@ def count(model: nn.Module, batches: Iterable[Any]) -> int:
 def predict(model: nn.Module, x: Any, batch_size: int = 200) -> Tensor:
     """The model's outputs for a large tensor, a batch at a time."""
     with inference(model):
-        return torch.cat([getattr(y, "logits", y) for y in map(model, _tensor(x).split(batch_size))])
+        return torch.cat([getattr(y, "logits", y) for y in map(model, _for_model(model, x).split(batch_size))])
 
 
 def accuracy(model: nn.Module, data: Any) -> float:

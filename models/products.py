@@ -13,6 +13,7 @@ from torch.nn import functional
 
 from crossbar_sim.convolution import Convolution
 from crossbar_sim.crossbar import Crossbar
+from crossbar_sim.models.devices import checked_device
 
 
 class Operands(NamedTuple):
@@ -23,19 +24,35 @@ class Operands(NamedTuple):
     convolution: Convolution = Convolution()
 
 
+def _float32(x: Tensor) -> Tensor:
+    if x.dtype == torch.float32:
+        return x
+    if x.is_complex():
+        raise ValueError("a crossbar holds and reads real numbers, but got complex ones")
+    return x.float()
+
+
 def to_numpy(x: Tensor) -> NDArray:
     """``x`` as float32, sharing its memory if it can."""
-    if x.dtype != torch.float32:
-        if x.is_complex():
-            raise ValueError("a crossbar holds and reads real numbers, but got complex ones")
-        x = x.float()
-    return x.numpy(force=True)
+    return _float32(x).numpy(force=True)
+
+
+def on_gpu(x: Tensor) -> bool:
+    return not x.is_cpu and checked_device(x.device).type == "cuda"
 
 
 def read(array: Crossbar, x: Tensor) -> Tensor:
-    """The array's output, in the type of ``x`` if that is a float."""
-    y = torch.from_numpy(array(to_numpy(x)))
-    return y.to(x.dtype) if x.dtype != torch.float32 and x.is_floating_point() else y
+    """The array's output, on the device of ``x``, and in its type if that is a float."""
+    reader, seed, first = array.claim_reads(tuple(x.shape))
+    if on_gpu(x) and reader.traps is None:  # telegraph noise has only a CPU kernel
+        from crossbar_sim.models import gpu
+
+        y = gpu.read(reader, _float32(x.detach()), seed, first)
+    else:
+        y = torch.from_numpy(reader(to_numpy(x), seed, first))
+    if x.dtype == torch.float32 and x.is_cpu:
+        return y
+    return y.to(x.device, x.dtype if x.is_floating_point() else y.dtype)
 
 
 def exact(x: Tensor, operands: Operands) -> Tensor:
@@ -85,7 +102,7 @@ class StraightThrough(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         x, grad, array = ctx.saved_tensors[0].float(), grad.float(), ctx.array
         for_x, for_matrix, for_bias = ctx.needs_input_grad[:3]
-        matrix = torch.from_numpy(array.effective_weights) if for_x else torch.empty(array.weights.shape)
+        matrix = torch.from_numpy(array.effective_weights).to(x.device) if for_x else x.new_empty(array.weights.shape)
         columns, convolution = grad.reshape(-1, grad.shape[-1]), array.convolution
         if not convolution.kernel:
             dx = grad @ matrix.T if for_x else None

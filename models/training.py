@@ -44,7 +44,8 @@ def train(
         for batch in torch.randperm(len(data.labels), generator=shuffle).split(recipe.batch_size):
             optimiser.zero_grad()
             with torch.enable_grad():
-                nn.functional.cross_entropy(model(data.images[batch]), data.labels[batch]).backward()
+                images, labels = (part[batch].to(parameters[0].device) for part in data)
+                nn.functional.cross_entropy(model(images), labels).backward()
             nn.utils.clip_grad_norm_(parameters, 2.0, error_if_nonfinite=True)
             optimiser.step()
             schedule.step()

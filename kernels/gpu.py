@@ -1,0 +1,155 @@
+"""The fused read in Triton. It follows ``block.py`` operation for operation, and must be launched without FMA fusion.
+
+A 16-bit conductance is two int8 planes, so tensor cores give the very integers that the CPU sums.
+"""
+
+from typing import TypeAlias
+
+import triton
+import triton.language as tl
+
+from crossbar_sim.kernels import noise
+
+GOLDEN, SHIFT = tl.constexpr(noise.GOLDEN), tl.constexpr(noise.SHIFT)
+MIXERS, LOG2, QUANTILE = tl.constexpr(noise.MIXERS), tl.constexpr(noise.LOG2), tl.constexpr(noise.QUANTILE)
+SPLITMIX = tl.constexpr(noise.SPLITMIX)
+
+Tensor: TypeAlias = tl.tensor
+
+
+@triton.jit
+def _rint(x: Tensor, SMALL: tl.constexpr) -> Tensor:
+    """Round half to even, by adding and removing a number whose last bit is worth 1."""
+    if SMALL:
+        return (x + 12582912.0) - 12582912.0
+    else:
+        big = tl.where(x < 0, -8388608.0, 8388608.0)
+        return (x + big) - big
+
+
+@triton.jit(do_not_specialize=["count"])
+def convert(x: Tensor, codes: Tensor, bad: Tensor, count: int, scale: float, top: float, BLOCK: tl.constexpr) -> None:
+    """The DAC, or a copy if ``top`` is 0. ``bad`` becomes 1 if an input is not finite."""
+    at = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
+    values = tl.load(x + at, at < count, 0.0)
+    finite = tl.abs(values) <= 3.4028234663852886e38
+    tl.store(bad + at * 0, 1, ~finite)
+    rounded = _rint(tl.clamp(tl.where(finite, values, 0.0) * scale, -top, top), False)
+    tl.store(codes + at, tl.where(top > 0, rounded, values).to(codes.dtype.element_ty), at < count)
+
+
+@triton.jit
+def _stream_key(seed: Tensor, index: Tensor) -> Tensor:
+    z = seed.to(tl.uint64) + (index + 1).to(tl.uint64) * SPLITMIX[0]
+    z = (z ^ (z >> 30)) * SPLITMIX[1]
+    z = (z ^ (z >> 27)) * SPLITMIX[2]
+    return ((z ^ (z >> 31)) >> 32).to(tl.uint32)
+
+
+@triton.jit
+def _polynomial(x: Tensor, COEFFICIENTS: tl.constexpr) -> Tensor:
+    total = x * COEFFICIENTS[5] + COEFFICIENTS[4]
+    for power in tl.static_range(4):
+        total = total * x + COEFFICIENTS[3 - power]
+    return total
+
+
+@triton.jit
+def _normal(key: Tensor, counter: Tensor) -> Tensor:
+    bits = key ^ (counter.to(tl.uint32) * GOLDEN)
+    bits = (bits ^ (bits >> 16)) * MIXERS[0]
+    bits = (bits ^ (bits >> 15)) * MIXERS[1]
+    bits = bits ^ (bits >> 16)
+    tail = ((bits & 0x7FFFFFFF) | 1).to(tl.float32).to(tl.int32, bitcast=True)
+    mantissa = ((tail & 0x7FFFFF) | 0x3F800000).to(tl.float32, bitcast=True)
+    exponent = -(tail >> 23).to(tl.float32) + (127 + 31 + SHIFT)
+    size = _polynomial(tl.sqrt(exponent - _polynomial(mantissa, LOG2)), QUANTILE)
+    return tl.where(bits >> 31 == 0, size, -size)
+
+
+@triton.jit
+def _add_products(total: Tensor, x: Tensor, high: Tensor, low: Tensor) -> Tensor:
+    return total + tl.dot(x, low, tl.dot(x, high, out_dtype=tl.int32) << 8, out_dtype=tl.int32)
+
+
+@triton.jit(do_not_specialize=["samples", "patch_count", "pitch", "seed", "reads"])
+def read(
+    codes: Tensor,  # zero-padded, channels-last images: int8, int16 or float32
+    patches: Tensor,  # where each patch starts in an image
+    places: Tensor,  # where each row lies in a patch, or None if the rows lie in order
+    high: Tensor,  # (terms, columns, rows): the upper bytes, or the whole float matrix
+    low: Tensor,  # the lower bytes, or None
+    variances: Tensor,  # like ``high``, or None
+    sigmas: Tensor,  # this and the next three are as in ``layout.Packed``
+    scales: Tensor,
+    gains: Tensor,
+    offsets: Tensor,
+    out: Tensor,  # (samples, columns)
+    samples: int,
+    patch_count: int,
+    pitch: int,
+    rows: int,
+    columns: int,
+    width: int,  # columns of a group
+    channels: int,  # of a group
+    passes: int,
+    sigma_pitch: int,
+    top: float,
+    seed: int,
+    reads: int,
+    TILE: tl.constexpr,  # rows of a tile
+    BITS: tl.constexpr,  # of a serial input, or 0
+    RUN: tl.constexpr,  # rows come in aligned runs of this many neighbours in memory
+    M: tl.constexpr,
+    N: tl.constexpr,
+    K: tl.constexpr,
+) -> None:
+    """Read ``M`` samples through ``N`` columns of one group."""
+    across = tl.cdiv(width, N)
+    block, part = tl.program_id(0) // (across * (columns // width)), tl.program_id(0) % (across * (columns // width))
+    group, inside = part // across, part % across * N + tl.arange(0, N)
+    sample = block.to(tl.int64) * M + tl.arange(0, M)
+    # Lanes beyond the edges repeat the last sample or column, so that only the rows need a mask.
+    m, n = tl.minimum(sample, samples - 1), group * width + tl.minimum(inside, width - 1)
+    starts = tl.multiple_of(m // patch_count * pitch + tl.load(patches + m % patch_count) + group * channels, RUN)
+    serial: tl.constexpr = BITS if BITS else 1
+    tiles = tl.cdiv(rows, TILE)
+
+    total = tl.zeros((M, N), tl.float32)
+    for number in range(passes):
+        first = number // serial % tiles * TILE
+        end = tl.multiple_of(tl.minimum(first + TILE, rows), RUN)
+        lines = (number // serial // tiles * columns + n).to(tl.int64) * rows
+        current = tl.zeros((M, N), tl.float32 if low is None else tl.int32)
+        variance = tl.zeros((M, N), tl.float32)
+        for step in range(0, TILE, K):
+            k = first + step + tl.arange(0, K)
+            used, entries = k < end, lines[None, :] + k[:, None]
+            place = k if places is None else tl.max_contiguous(tl.multiple_of(tl.load(places + k, used, 0), RUN), RUN)
+            x = tl.load(codes + starts[:, None] + place[None, :], used[None, :], 0)
+            if BITS:
+                x = (((tl.abs(x.to(tl.int32)) >> number % serial) & 1) * tl.where(x > 0, 1, -1)).to(x.dtype)
+            g = tl.load(high + entries, used[:, None], 0)
+            if low is None:
+                current = tl.dot(x, g, current, input_precision="ieee")
+            else:
+                g_low, x_low = tl.load(low + entries, used[:, None], 0), x.to(tl.int8)
+                current = _add_products(current, x_low, g, g_low)
+                if x.dtype == tl.int16:
+                    current += _add_products(tl.zeros((M, N), tl.int32), ((x - x_low) >> 8).to(tl.int8), g, g_low) << 8
+            if variances is not None:
+                each = tl.load(variances + entries, used[:, None], 0)
+                variance = tl.dot(x.to(each.dtype) * x.to(each.dtype), each, variance, input_precision="ieee")
+
+        level = current.to(tl.float32) * tl.load(scales + 2 * number)
+        if variances is not None:
+            draws = _normal(_stream_key(seed, reads + m)[:, None], (number * columns + n)[None, :])
+            level += tl.sqrt(variance) * tl.load(sigmas + number * sigma_pitch + n)[None, :] * draws
+        code = _rint(tl.clamp(level, -top, top), low is not None)
+        if low is None:
+            code = tl.where(top > 0, code, level)
+        total += code * tl.load(scales + 2 * number + 1)
+
+    result = total * tl.load(gains + n)[None, :] + tl.load(offsets + n)[None, :]
+    column = group * width + inside
+    tl.store(out + sample[:, None] * columns + column[None, :], result, (sample < samples)[:, None] & (inside < width))

@@ -1,0 +1,114 @@
+"""Reading a crossbar on a GPU. Programming and calibration stay on the CPU; this copies their result over once."""
+
+import math
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from crossbar_sim import checks
+from crossbar_sim.kernels import gpu as kernels
+from crossbar_sim.kernels import layout
+from crossbar_sim.reader import Reader
+
+
+class GpuReader:
+    """A ``Reader`` whose tables, inputs and outputs are on ``device``."""
+
+    def __init__(self, reader: Reader, device: torch.device) -> None:
+        packed, dac, self.device = reader.packed, reader.dac, device
+
+        def dense(flat: NDArray) -> NDArray:
+            return layout.unpack(flat, reader.rows, packed.vectors, reader.outputs)
+
+        weights = dense(packed.weights)
+        integer = weights.dtype == np.int16
+        low = weights.astype(np.int8) if integer else None
+        high = weights if low is None else ((weights - low) >> 8).astype(np.int8)
+        variances = dense(packed.variances).astype(np.float16 if integer else np.float32) if reader.noisy else None
+        self.tables = [
+            None if table is None else self._send(table)
+            for table in (high, low, variances, packed.sigmas, packed.scales, packed.gains, packed.offsets)
+        ]
+        self.code_type = (torch.int8 if dac.top < 128 else torch.int16) if integer else torch.float32
+        self.input_gains = None if dac.gains is None else self._send(dac.gains)
+        drives = np.arange(-dac.top, dac.top + 1, dtype=np.float32) / np.float32(dac.top) if dac.curve else None
+        self.curve = self._send(dac.curve(drives) * dac.limit) if dac.curve and drives is not None else None
+        self.sums = (GpuReader(reader.sums[0], device), self._send(reader.sums[1])) if reader.sums else None
+        self._places: tuple[tuple[int, ...], Tensor, Tensor | None] | None = None
+
+    def _send(self, array: NDArray) -> Tensor:
+        return torch.tensor(array, device=self.device)
+
+    def _codes(self, reader: Reader, x: Tensor) -> Tensor:
+        drive = (x if self.input_gains is None else x * self.input_gains).contiguous()
+        codes, bad = torch.empty_like(drive, dtype=self.code_type), drive.new_zeros(1, dtype=torch.int32)
+        settings = drive.numel(), reader.dac.scale, float(reader.dac.top)
+        kernels.convert[(-(-drive.numel() // 2048),)](drive, codes, bad, *settings, 2048, enable_fp_fusion=False)
+        if bad.item():
+            checks.finite("the input", x.numpy(force=True), np.float32)
+        codes = codes if self.curve is None else self.curve[codes.long() + reader.dac.top]
+        margins = [side for pair in reversed(reader.convolution.padding) for side in pair]
+        return torch.nn.functional.pad(codes, [0, 0, *margins]).contiguous() if any(margins) else codes
+
+    def _gather(self, reader: Reader, size: tuple[int, ...]) -> tuple[Tensor, Tensor | None]:
+        found = self._places
+        if found is None or found[0] != size:
+            gather, (step, place) = reader.gather(size)[0], np.nonzero(reader.rows >= 0)
+            places = gather.steps[step] + place
+            in_order = np.array_equal(places, np.arange(len(places)))
+            self._places = found = size, self._send(gather.patches), None if in_order else self._send(places)
+        return found[1:]
+
+    def __call__(self, reader: Reader, x: Tensor, seed: int, reads: int) -> Tensor:
+        """``reader(x, seed, reads)`` for a float32 tensor."""
+        convolution, packed, columns = reader.convolution, reader.packed, reader.outputs
+        batch, size = convolution.split(tuple(x.shape), reader.channels)
+        gather, output = reader.gather(size)
+        out = x.new_empty(math.prod(batch) * len(gather.patches), columns)
+        if len(out):
+            rows, width = int(self.tables[0].shape[-1]), columns // convolution.groups  # type: ignore[union-attr]
+            channels, samples = reader.channels // convolution.groups, len(out)
+            shape = blocks(samples, width, reader.tile_rows, self.code_type == torch.float32)
+            kernels.read[(-(-samples // shape["M"]) * -(-width // shape["N"]) * convolution.groups,)](
+                self._codes(reader, x),
+                *self._gather(reader, size),
+                *self.tables,
+                out,
+                *(samples, len(gather.patches), gather.pitch, rows, columns, width, channels),
+                *(len(packed.passes), len(packed.gains), packed.adc_top, seed, reads),
+                TILE=reader.tile_rows,
+                BITS=packed.bits,
+                RUN=math.gcd(channels, reader.tile_rows, 16),
+                enable_fp_fusion=False,
+                **shape,
+            )
+            if self.sums and reader.sums:
+                summing, factors = self.sums
+                out.view(samples, *factors.shape).sub_(summing(reader.sums[0], x, 0, 0).view(samples, -1, 1) * factors)
+        return out.view(*batch, *output, columns).detach()  # not a view to autograd, which would forbid changing it
+
+
+def blocks(samples: int, width: int, tile_rows: int, in_float: bool) -> dict[str, Any]:
+    """The block of a launch. It follows from the shape by rule, so that no shape costs an autotune."""
+
+    def fit(size: int, least: int, most: int) -> int:
+        return max(least, min(most, 1 << (size - 1).bit_length()))
+
+    m, n = 16 if samples <= 64 else 128, fit(width, 16, 16 if samples <= 64 else 64)
+    return {"M": m, "N": n, "K": fit(tile_rows, 32, 32 if in_float else 128), "num_warps": 8 if m * n > 4096 else 4}
+
+
+_copies: WeakKeyDictionary[Reader, dict[torch.device, GpuReader]] = WeakKeyDictionary()
+
+
+def read(reader: Reader, x: Tensor, seed: int, reads: int) -> Tensor:
+    """``reader(x, seed, reads)`` on the device that ``x`` is on."""
+    copies = _copies.setdefault(reader, {})
+    if x.device not in copies:
+        copies[x.device] = GpuReader(reader, x.device)
+    with torch.cuda.device_of(x):
+        return copies[x.device](reader, x, seed, reads)

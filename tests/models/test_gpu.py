@@ -1,0 +1,151 @@
+"""The Triton read against the CPU's: on a GPU if there is one, and else under Triton's interpreter."""
+
+import copy
+import os
+from contextlib import contextmanager
+from unittest import mock
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from torch import nn
+
+import crossbar_sim as xs
+from crossbar_sim.models import products
+from crossbar_sim.models.devices import checked_device
+from tests.core.test_architectures import designs
+
+pytest.importorskip("triton")
+INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
+if not (INTERPRETED or torch.cuda.is_available()):
+    pytest.skip("needs a GPU, or TRITON_INTERPRET=1", allow_module_level=True)
+
+DEVICE = "cpu" if INTERPRETED else "cuda"
+EFFECTS = [xs.Variation(0.05), xs.StuckAt(0.01, 0.01)]
+few = settings(max_examples=15)
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::DeprecationWarning")
+
+
+@contextmanager
+def triton():
+    with mock.patch.object(products, "on_gpu", lambda x: True):
+        yield
+
+
+@torch.no_grad()
+def both(layer, x, hardware):
+    chip = xs.convert(layer, hardware, calibration=x[:2] * 0.8)
+    moved = copy.deepcopy(chip).to(DEVICE)
+    with triton():
+        found = moved(x.to(DEVICE))
+    assert found.device.type == DEVICE
+    return found.cpu(), chip(x), chip.crossbar
+
+
+@st.composite
+def layers(draw):
+    torch.manual_seed(0)
+    if draw(st.booleans()):
+        inputs = draw(st.integers(1, 300))
+        return nn.Linear(inputs, draw(st.integers(1, 70))), torch.randn(draw(st.integers(1, 140)), inputs)
+    groups, pair = draw(st.integers(1, 3)), st.tuples(st.integers(1, 3), st.integers(1, 3))
+    channels = groups * draw(st.sampled_from([1, 3, 16]))
+    options = draw(pair), draw(pair), draw(pair), draw(pair), groups
+    return nn.Conv2d(channels, groups * draw(st.sampled_from([1, 5, 20])), *options), torch.randn(2, channels, 7, 9)
+
+
+@few
+@given(layers(), st.sampled_from([33, 128, 200]), st.sampled_from([4, 8, 9]), st.sampled_from([4, 8, 11]))
+def test_bit_for_bit_without_read_noise(case, rows, dac_bits, adc_bits):
+    found, wanted, _ = both(*case, xs.Hardware(tile=(rows, 8), dac_bits=dac_bits, adc_bits=adc_bits, effects=EFFECTS))
+    assert torch.equal(found, wanted)
+
+
+@few
+@given(designs, st.sampled_from([1, 2]))
+def test_bit_for_bit_in_every_design(design, groups):
+    torch.manual_seed(0)
+    x = torch.randn(2, 6, 9) * torch.tensor([30, 1, 1, 1, 1, 1.0])[:, None]
+    found, wanted, _ = both(nn.Conv1d(6, 10, 3, groups=groups), x, xs.Hardware(tile=(12, 8), dac_bits=4, **design))
+    assert torch.equal(found, wanted)
+
+
+@few
+@given(layers(), st.sampled_from([8, 12]))
+def test_within_one_code_for_each_tile_with_read_noise(case, dac_bits):
+    hardware = xs.Hardware(dac_bits=dac_bits, effects=[xs.ReadNoise(0.2)], outlier_ratio=None, tune=False)
+    found, wanted, array = both(*case, hardware)
+    codes = (found - wanted).abs() / (array.calibration.adc_range / 127)
+    assert codes.max() <= -(-len(array.weights) // 128) + 0.01
+    assert (codes > 0.01).sum() <= 2 + 0.02 * codes.numel()
+
+
+@few
+@given(layers(), st.sampled_from([xs.Hardware.ideal(), xs.Hardware(adc_bits=24, effects=[xs.Nonlinearity(0.2)])]))
+def test_the_float_version(case, hardware):
+    found, wanted, _ = both(*case, hardware)
+    torch.testing.assert_close(found, wanted, rtol=1e-4, atol=1e-5)
+
+
+def test_converting_training_and_moving_back(model, x):
+    hardware, results = xs.Hardware(effects=EFFECTS), []
+    for device, kernel in (DEVICE, triton), ("cpu", torch.enable_grad):
+        with kernel():
+            chip = xs.convert(copy.deepcopy(model).to(device), hardware, calibration=x, fold_batchnorm=True)
+            chip.train()(x[:2].to(device)).square().sum().backward()
+            results.append(chip.conv.weight.grad.cpu())
+            torch.optim.SGD(chip.parameters(), 1e-3).step()
+            there = chip.eval()(x[:2].to(device)).cpu()
+        torch.testing.assert_close(chip.cpu()(x[:2]), there)
+    assert (results[0] - results[1]).norm() < 0.05 * results[1].norm()
+
+
+def test_nan_is_refused_and_an_empty_batch_is_not():
+    chip = xs.convert(nn.Linear(3, 2), calibration=torch.ones(1, 3)).to(DEVICE)
+    with triton():
+        assert chip(torch.ones(0, 3, device=DEVICE)).shape == (0, 2)
+        with pytest.raises(ValueError, match=r"finite.*\(0, 1\)"):
+            chip(torch.tensor([[1, np.nan, 1]], device=DEVICE))
+
+
+def test_asking_for_a_device_that_is_not_there():
+    with pytest.raises(ValueError, match="needs an NVIDIA GPU"):
+        checked_device("cuda:99")
+    with pytest.raises(ValueError, match="not on 'mps'"):
+        checked_device("mps")
+
+
+def test_the_kernels_compile_for_ampere_and_hopper_and_use_int8_tensor_cores(python, tmp_path):
+    code = """
+    import re, triton
+    from triton.backends.compiler import GPUTarget
+    from triton.compiler import ASTSource
+    from crossbar_sim.kernels import gpu
+    from crossbar_sim.models.gpu import blocks
+
+    def build(kernel, kinds, constants, capability, warps=4):
+        kinds = {name: "constexpr" if name in constants else kinds.get(name, "i32") for name in kernel.arg_names}
+        aligned = {(i,): [["tt.divisibility", 16]] for i, kind in enumerate(kinds.values()) if kind[0] == "*"}
+        options = {"num_warps": warps, "enable_fp_fusion": False}
+        built = triton.compile(ASTSource(kernel, kinds, constants, aligned), GPUTarget("cuda", capability, 32), options)
+        assert built.asm["cubin"] and built.metadata.shared <= 160 * 1024
+        return built.asm["ptx"]
+
+    floats = dict.fromkeys(["sigmas", "scales", "gains", "offsets", "out"], "*fp32")
+    common = floats | {"patches": "*i64", "places": "*i64", "top": "fp32", "seed": "i64", "reads": "i64"}
+    integer = common | {"codes": "*i8", "high": "*i8", "low": "*i8", "variances": "*fp16"}
+    for capability in 80, 90:
+        build(gpu.convert, {"x": "*fp32", "codes": "*i8", "bad": "*i32", "scale": "fp32", "top": "fp32"}, {"BLOCK": 2048}, capability)
+        for kinds, samples, fixed in (
+            (integer, 8192, {"places": None, "variances": None}),
+            (integer | {"codes": "*i16"}, 1, {"BITS": 8}),
+            (common | {"codes": "*fp32", "high": "*fp32"}, 1, {"low": None, "variances": None}),
+        ):
+            shape = blocks(samples, 4096, 128, "low" in fixed)
+            warps = shape.pop("num_warps")
+            ptx = build(gpu.read, kinds, {"TILE": 128, "BITS": 0, "RUN": 16} | shape | fixed, capability, warps)
+            print(bool(re.search(r"mma.*s32\\.s8\\.s8", ptx)))
+    """
+    assert python(code, TRITON_INTERPRET="0", TRITON_CACHE_DIR=str(tmp_path)).split() == ["True", "True", "False"] * 2
