@@ -1,0 +1,113 @@
+"""The resistance of a tile's wires, drivers and sense amplifiers."""
+
+from dataclasses import KW_ONLY
+from typing import TYPE_CHECKING, Annotated
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from pydantic import Field
+
+from crossbar_sim import checks
+from crossbar_sim.effects.base import Devices, Effect, Stage
+from crossbar_sim.kernels import wires as kernels
+from crossbar_sim.kernels.threads import launch
+from crossbar_sim.settings import settings
+
+if TYPE_CHECKING:
+    from crossbar_sim.hardware import Hardware
+
+Floats = NDArray[np.float64]
+Ohms = Annotated[float, Field(ge=0, le=1e9)]
+
+LONGEST = 2048  # cells along a wire: 2048 x 2048 takes a gigabyte to solve
+
+
+@settings
+class Wires(Effect):
+    """Resistive wires, solved exactly for each tile of each polarity. Nothing is drawn at random.
+
+    Rows are driven from the side of column 0, and columns end in a virtual ground beyond the last row. A partly filled
+    tile uses the corner nearest to both, with the transistors of its other cells off, so it acts as a smaller tile.
+
+    Parameters
+    ----------
+    row, column
+        Ohms in each segment: one before each cell of a row, and one after each cell of a column.
+    driver
+        Ohms in series with each row's voltage source.
+    sense
+        Ohms between each column and its virtual ground.
+
+    Examples
+    --------
+    >>> (1 / Wires(1.0, 2.0, driver=10.0).transfer([[1 / 100]])).round(9)
+    array([[113.]])
+    """
+
+    row: Ohms
+    column: Ohms
+    _: KW_ONLY
+    driver: Ohms = 0.0
+    sense: Ohms = 0.0
+    stage = Stage.WIRES
+
+    def transfer(self, conductance: ArrayLike) -> Floats:
+        """The amperes out of each column for one volt on each row, for tiles (..., rows, columns) in siemens."""
+        tiles = _tiles(conductance)
+        stack = np.require(tiles.reshape(-1, *tiles.shape[-2:]), requirements="CW")
+        out = np.empty_like(stack)
+        ohms = self.row, self.column, self.driver, self.sense
+        launch(kernels.transfer, stack, *ohms, out, parallel=len(stack) > 1 and stack.size > 1024)
+        return out.reshape(tiles.shape)
+
+    def voltage_drop(self, conductance: ArrayLike, volts: ArrayLike) -> Floats:
+        """The volts that each device of one tile loses to the wires. ``volts`` is one value, or one for each row."""
+        from scipy.sparse.linalg import LinearOperator, cg  # slow to import
+
+        tile = _tiles(conductance)
+        if tile.ndim != 2:
+            raise ValueError(f"conductance must be one tile, (rows, columns), got shape {tile.shape}")
+        root = np.sqrt(tile)
+
+        # The unknowns are the devices' currents over ``root``, which makes Ohm's law symmetric and positive definite.
+        def applied(scaled: NDArray) -> Floats:
+            return scaled + (root * self._drop(root * scaled.reshape(tile.shape))).ravel()
+
+        system = LinearOperator(shape=(tile.size, tile.size), matvec=applied, dtype=np.float64)
+        scaled, failed = cg(system, (root * row_volts(volts, len(tile))[:, None]).ravel(), rtol=1e-13, maxiter=20_000)
+        if failed:
+            raise ValueError(f"the voltages did not converge: {self} resists far more than the devices do")
+        return self._drop(root * scaled.reshape(tile.shape))
+
+    def _drop(self, currents: Floats) -> Floats:
+        """The volts lost on the way to each device and back, when the devices carry ``currents``."""
+        in_rows, in_columns = currents[:, ::-1].cumsum(axis=1)[:, ::-1], currents.cumsum(axis=0)
+        there = self.driver * in_rows[:, :1] + self.row * in_rows.cumsum(axis=1)
+        return there + self.sense * in_columns[-1] + self.column * in_columns[::-1].cumsum(axis=0)[::-1]
+
+    def apply(self, devices: Devices, rng: np.random.Generator) -> None:
+        for rows, columns in devices.tiles():
+            devices.conductance[:, rows, columns] = self.transfer(devices.conductance[:, rows, columns])
+
+    def check(self, hardware: "Hardware") -> None:
+        if sum(isinstance(effect, Wires) for effect in hardware.all_effects) > 1:
+            raise ValueError("effects holds more than one Wires: give one, with the resistances added up")
+
+
+def row_volts(volts: ArrayLike, rows: int) -> Floats:
+    """``volts`` as one value for each row."""
+    given = checks.finite("volts", volts)
+    if given.shape not in ((), (rows,)):
+        raise ValueError(f"volts must be one value, or one for each of {rows} rows, got shape {given.shape}")
+    return np.full(rows, given)
+
+
+def _tiles(conductance: ArrayLike) -> Floats:
+    tiles = checks.finite("conductance", conductance)
+    if tiles.ndim < 2 or tiles.size == 0:
+        raise ValueError(f"conductance must have shape (..., rows, columns), got {tiles.shape}")
+    if max(tiles.shape[-2:]) > LONGEST:
+        raise ValueError(f"Wires solves tiles of up to {LONGEST} rows and columns, got {tiles.shape[-2:]}")
+    if tiles.min() < 0:
+        raise ValueError(f"conductance must not be negative, got {tiles.min()} S. Solve each polarity by itself")
+    return tiles
