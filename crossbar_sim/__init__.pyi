@@ -1,6 +1,9 @@
 from . import cellular as cellular
 from . import ensembles as ensembles
+from . import export as export
+from . import measured as measured
 from . import models as models
+from . import presets as presets
 from .calibration import Calibration as Calibration
 from .convolution import Convolution as Convolution
 from .costs import UnitCosts as UnitCosts
@@ -9,6 +12,7 @@ from .crossbar import Crossbar as Crossbar
 from .device import Device as Device
 from .effects import Devices as Devices
 from .effects import DeviceSpread as DeviceSpread
+from .effects import Drift as Drift
 from .effects import Effect as Effect
 from .effects import Endurance as Endurance
 from .effects import FiniteStates as FiniteStates
@@ -19,8 +23,14 @@ from .effects import Stage as Stage
 from .effects import StuckAt as StuckAt
 from .effects import Telegraph as Telegraph
 from .effects import Variation as Variation
+from .effects import Wires as Wires
 from .hardware import Hardware as Hardware
+from .levels import MeasuredLevels as MeasuredLevels
 from .models import convert as convert
+from .statistical import PCM as PCM
+from .statistical import GenericDevice as GenericDevice
+from .statistical import MiloRRAM as MiloRRAM
+from .statistical import WanRRAM as WanRRAM
 from .vteam import VTEAM as VTEAM
 from .windows import Biolek as Biolek
 from .windows import Joglekar as Joglekar

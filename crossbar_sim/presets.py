@@ -1,9 +1,24 @@
-"""Devices by name."""
+"""Devices by name. Importing this module also lets a TOML file name every kind of device in the package."""
 
+from collections.abc import Callable
+from functools import partial
+
+from crossbar_sim import levels, vteam  # noqa: F401
 from crossbar_sim.device import Device
-from crossbar_sim.vteam import VTEAM
+from crossbar_sim.statistical import PCM, GenericDevice, MiloRRAM, WanRRAM
+
+_MAKERS: dict[str, Callable[[], Device]] = {
+    **{name: partial(vteam.VTEAM.preset, name) for name in vteam._PRESETS},
+    "pcm": PCM,
+    "rram-milo": MiloRRAM,
+    "rram-wan": WanRRAM,
+    "generic": GenericDevice,
+}
+NAMES = tuple(_MAKERS)
 
 
 def device(name: str) -> Device:
-    """The preset called ``name``."""
-    return VTEAM.preset(name)
+    """The preset called ``name``, in any letter case: one of ``NAMES``."""
+    if name.lower() not in _MAKERS:
+        raise ValueError(f"unknown preset {name!r}: expected one of {list(NAMES)}")
+    return _MAKERS[name.lower()]()

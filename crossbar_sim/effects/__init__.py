@@ -4,10 +4,13 @@ from crossbar_sim.effects.base import Devices, Effect, Stage
 from crossbar_sim.effects.degradation import Endurance, Retention
 from crossbar_sim.effects.reading import Nonlinearity, ReadNoise, Telegraph
 from crossbar_sim.effects.static import DeviceSpread, FiniteStates, StuckAt, Variation
+from crossbar_sim.effects.drift import Drift
+from crossbar_sim.effects.wires import Wires
 
 __all__ = [
     "DeviceSpread",
     "Devices",
+    "Drift",
     "Effect",
     "Endurance",
     "FiniteStates",
@@ -18,4 +21,5 @@ __all__ = [
     "StuckAt",
     "Telegraph",
     "Variation",
+    "Wires",
 ]

@@ -20,6 +20,7 @@ Floats = NDArray[np.float64]
 Ohms = Annotated[float, Field(ge=0, le=1e9)]
 
 LONGEST = 2048  # cells along a wire: 2048 x 2048 takes a gigabyte to solve
+NOISY_LOAD = 1  # about half of the current is lost
 
 
 @settings
@@ -92,6 +93,22 @@ class Wires(Effect):
     def check(self, hardware: "Hardware") -> None:
         if sum(isinstance(effect, Wires) for effect in hardware.all_effects) > 1:
             raise ValueError("effects holds more than one Wires: give one, with the resistances added up")
+        if any(effect.stage == Stage.READ for effect in hardware.all_effects):
+            self.check_read_noise(hardware)
+
+    def load(self, hardware: "Hardware") -> float:
+        """To first order, the share of the voltage that a full tile loses with every device in mid-window."""
+        (rows, columns), device = hardware.tile, hardware.device
+        ohms = columns * (self.driver + self.row * columns / 3) + rows * (self.sense + self.column * rows / 3)
+        return ohms * (device.g_on + device.g_off) / 2
+
+    def check_read_noise(self, hardware: "Hardware") -> None:
+        """Read noise is applied to the wired conductances, which overstates it more as the load grows."""
+        if (load := self.load(hardware)) > NOISY_LOAD:
+            raise ValueError(
+                f"read noise cannot be simulated correctly with {self} on tile = {hardware.tile}: their load is "
+                f"{load:.3g}, and the limit {NOISY_LOAD}. Use smaller tiles, lower resistances or no read noise"
+            )
 
 
 def row_volts(volts: ArrayLike, rows: int) -> Floats:

@@ -1,0 +1,9 @@
+from .cells import Readings as Readings
+from .cells import device_from as device_from
+from .cells import read_levels as read_levels
+from .fitting import Fit as Fit
+from .fitting import fit_vteam as fit_vteam
+from .sweeps import Sweep as Sweep
+from .sweeps import read_sweep as read_sweep
+from .tables import Table as Table
+from .tables import read_table as read_table
