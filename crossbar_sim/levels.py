@@ -52,7 +52,9 @@ class MeasuredLevels(Device):
         if self.aged is not None and len(self.aged) != len(self.fresh):
             raise ValueError(f"fresh has {len(self.fresh)} levels, but aged has {len(self.aged)}")
         if not 0 < min(self.means) < max(self.means):
-            raise ValueError(f"the levels' means must be above 0 and differ, got {min(self.means)} to {max(self.means)}")
+            raise ValueError(
+                f"the levels' means must be above 0 and differ, got {min(self.means)} to {max(self.means)}"
+            )
 
     @cached_property
     def means(self) -> tuple[float, ...]:

@@ -4,6 +4,8 @@ import sys
 
 import typer
 
+from crossbar_sim.cli.device import device
+from crossbar_sim.cli.device_import import fit, levels
 from crossbar_sim.cli.ensemble import ensemble
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -15,6 +17,9 @@ def commands() -> None:
 
 
 app.command()(ensemble)
+app.command()(device)
+app.command()(fit)
+app.command()(levels)
 
 
 def main() -> None:
