@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from crossbar_sim import programming
+from crossbar_sim.crossbar import Crossbar
 from crossbar_sim.effects import Stage, Wires
 from crossbar_sim.hardware import Hardware
 from crossbar_sim.levels import MeasuredLevels
@@ -23,7 +23,7 @@ def portrait(hardware: Hardware, seed: int = 0) -> Figure:
     panels: list[Callable[[Axes], None]] = []
     if isinstance(device, VTEAM):
         panels += [lambda axes: _loop(axes, device), lambda axes: _pulses(axes, device)]
-    if not panels or any(effect.stage < Stage.AGE for effect in hardware.all_effects):
+    if not panels or hardware.write or any(effect.stage < Stage.AGE for effect in hardware.all_effects):
         panels.append(lambda axes: _writes(axes, hardware, seed))
     if ages(hardware):
         panels.append(lambda axes: _ageing(axes, hardware, seed))
@@ -77,11 +77,12 @@ def _pulses(axes: Axes, device: VTEAM) -> None:
 
 def _programmed(hardware: Hardware, shares: NDArray, age: float, seed: int) -> tuple[NDArray, NDArray]:
     """Targets at ``shares`` of the window, and what ``CELLS`` devices hold for each, in microsiemens."""
-    weights = np.tile(shares.astype(np.float32), (CELLS, 1))
-    plain = Hardware(device=hardware.device, v_read=hardware.v_read, write=hardware.write, age=age,
-                     effects=[effect for effect in hardware.effects if effect.stage < Stage.READ])  # fmt: skip
-    devices, _ = programming.program(weights, plain, seed, 1)
-    return 1e6 * programming.targets(weights, plain)[0, 0], 1e6 * devices.conductance[0]
+    effects = [effect for effect in hardware.effects if effect.stage < Stage.READ]
+    plain = Hardware.ideal(
+        device=hardware.device, v_read=hardware.v_read, write=hardware.write, effects=effects, age=age
+    )
+    array = Crossbar(np.tile(shares, (CELLS, 1)), plain, seed=seed)
+    return 1e6 * array.targets[0][0], 1e6 * array.conductances[0]
 
 
 def _band(axes: Axes, x: NDArray | list[float], cells: NDArray) -> None:

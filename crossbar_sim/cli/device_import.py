@@ -25,7 +25,7 @@ def fit(
         Literal["none", "biolek", "joglekar", "prodromakis", "kvatinsky"],
         Option(help="The window function to fit with."),
     ] = "none",
-    log: Annotated[bool, Option("--log", help="Fit the logarithm of the current, so small currents count.")] = False,
+    log: Annotated[bool, Option("--log/--linear", help="Compare logarithms of the current, or currents.")] = True,
     compliance: Annotated[
         float | None, Option(help="The current limit in amperes. Samples at it are left out.")
     ] = None,

@@ -123,7 +123,7 @@ class _Problem(NamedTuple):
         return optimize.least_squares(residuals, x, bounds=bounds, max_nfev=steps, ftol=1e-7)
 
 
-def fit_vteam(sweep: Sweep, *, window: Window | None = None, log: bool = False, compliance: float | None = None) -> Fit:
+def fit_vteam(sweep: Sweep, *, window: Window | None = None, log: bool = True, compliance: float | None = None) -> Fit:
     """Fit VTEAM by least squares from fixed starting points, trying both polarities and both laws of resistance.
 
     Parameters
@@ -131,7 +131,8 @@ def fit_vteam(sweep: Sweep, *, window: Window | None = None, log: bool = False, 
     window
         The window that the device is to have. Its parameters are not fitted.
     log
-        Whether to compare logarithms of the current, so that small currents count as much as large ones.
+        Whether to compare logarithms of the current, so that small currents count as much as large ones. That
+        predicts other waveforms better. False gives the least ``Fit.error``.
     compliance
         The instrument's current limit in amperes. Samples within 2% of it, or above, are not compared.
     """

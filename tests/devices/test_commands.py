@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+import crossbar_sim as xs
+from crossbar_sim.cli import app
+from crossbar_sim.portrait import portrait
+from tests.devices.test_fitting import DEVICE, SINE, TIME, trace
+from tests.devices.test_levels import DEVICE as LEVELS
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).output
+
+
+def test_fit_writes_hardware_and_a_plot(tmp_path):
+    columns = np.column_stack([TIME, SINE, trace(DEVICE, SINE)])
+    np.savetxt(tmp_path / "iv.tsv", columns, delimiter="\t", header="t (s)\tV (V)\tI (A)")
+    assert "RMS error 0.0%" in run("fit", tmp_path / "iv.tsv", "--out", tmp_path / "out")
+    device = xs.Hardware.load(tmp_path / "out" / "hardware.toml").device
+    assert (device.r_on, device.r_off, device.v_off) == pytest.approx((2e3, 6e4, 0.8), rel=0.01)
+    assert (tmp_path / "out" / "fit.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_levels_then_device_overwrite_nothing(tmp_path):
+    (tmp_path / "cells.csv").write_text("level,before (uS),after (uS)\na,1,1\na,3,2\nb,48,40\nb,52,41\n")
+    options = "--column", "before", "--aged-column", "after", "--out", tmp_path
+    with pytest.raises(ValueError, match="--age"):
+        run("levels", tmp_path / "cells.csv", *options)
+    assert "40.5" in run("levels", tmp_path / "cells.csv", *options, "--age", 60)
+    saved = tmp_path / "run-2" / "hardware.toml"
+    np.testing.assert_allclose(xs.Hardware.load(saved).device.aged, [[1e-6, 2e-6], [40e-6, 41e-6]])
+    assert "no model of switching" in run("device", saved, "--out", tmp_path / "run-2")
+    assert (tmp_path / "run-2" / "run-2" / "device.png").exists()
+
+
+def test_an_unknown_device_lists_the_presets():
+    with pytest.raises(ValueError, match="rram-milo"):
+        run("device", "flash")
+
+
+@pytest.mark.parametrize(
+    ("hardware", "titles"),
+    [
+        (xs.Hardware(effects=[xs.Retention(473)]), ["Hysteresis", "Pulses", "Ageing"]),
+        (xs.Hardware(write=xs.WriteVerify()), ["Hysteresis", "Pulses", "As"]),
+        (xs.Hardware(device=xs.PCM(), tile=(8, 8), effects=[xs.Wires(1, 1)]), ["As", "Ageing", "Wires"]),
+        (xs.Hardware(device=LEVELS), ["As", "Ageing"]),
+    ],
+)
+def test_a_portrait_shows_what_the_hardware_models(hardware, titles):
+    assert [axes.get_title().split()[0].strip(",:") for axes in portrait(hardware).axes if axes.get_title()] == titles
+
+
+@pytest.mark.parametrize("name", ["pt-hf-ti", "ferroelectric", "memtorch"])
+def test_the_pulses_of_a_portrait_cross_the_whole_window(name):
+    device = xs.VTEAM.preset(name)
+    up, down = (line.get_ydata() for line in portrait(xs.Hardware(device=device, v_read=0.01)).axes[1].lines)
+    assert (up[-1], down[-1]) == pytest.approx((1e6 * device.g_on, 1e6 * device.g_off))
+    assert len(np.unique(up)) > 30

@@ -1,0 +1,133 @@
+import numpy as np
+import pytest
+
+import crossbar_sim as xs
+from crossbar_sim import measured
+from tests.devices.test_tables import RESAVINGS
+
+MICRO = np.array([[4, 5, 6, 5], [18, 20, 22, 20], [90, 100, 110, 100]], float)  # (levels, cells)
+DEVICE = xs.MeasuredLevels((1e-6 * MICRO[::-1]).tolist(), aged=(1e-8 * MICRO[::-1] ** 2).tolist(), age=60)
+
+
+def programmed(device, shares, *effects):
+    return xs.Crossbar(np.tile(shares, (4000, 1)), xs.Hardware.ideal(device=device, effects=effects))
+
+
+@pytest.mark.parametrize("device", [DEVICE, DEVICE.replace(aged=None, age=None)])
+def test_a_device_becomes_a_measured_cell_of_the_nearest_level(device):
+    cells = 1e6 * programmed(device, [0.0, 0.07, 0.09, 0.57, 0.59, 1.0]).conductances[0]
+    for column, level in enumerate([0, 0, 1, 1, 2, 2]):
+        values, counts = np.unique(cells[:, column], return_counts=True)
+        np.testing.assert_allclose(values, np.unique(MICRO[level]), rtol=1e-6)
+        np.testing.assert_allclose(counts / 4000, [0.25, 0.5, 0.25], atol=0.03)
+
+
+def test_a_device_ages_as_its_cell_did_and_round_trips():
+    fresh = programmed(DEVICE, [0.0, 0.2, 1.0])
+    np.testing.assert_allclose(fresh.aged(60).conductances, 1e4 * np.square(fresh.conductances), rtol=1e-6)
+    assert xs.Hardware.from_toml(fresh.hardware.to_toml()) == fresh.hardware
+
+
+def test_a_device_without_ageing_data_can_drift():
+    fresh = programmed(DEVICE.replace(aged=None, age=None), [0.0, 1.0], xs.Drift(0.5, t0=1))
+    np.testing.assert_allclose(fresh.aged(3).conductances, np.stack(fresh.conductances) / 2, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: xs.Hardware(device=DEVICE, age=30), "age = 30.0 s was not measured"),
+        (lambda: xs.Hardware(device=DEVICE, effects=[xs.FiniteStates(4)]), "FiniteStates cannot"),
+        (lambda: xs.Hardware(device=DEVICE, effects=[xs.Retention(400)]), "Retention cannot"),
+        (lambda: xs.Hardware(device=DEVICE, effects=[xs.DeviceSpread(0.1)]), "DeviceSpread cannot"),
+        (lambda: DEVICE.replace(age=None), "go together"),
+        (lambda: DEVICE.replace(aged=[[1e-6]]), "3 levels, but aged has 1"),
+        (lambda: xs.MeasuredLevels([[1e-6], [1e-6]]), "differ"),
+    ],
+)
+def test_refusals_name_the_cause(make, message):
+    with pytest.raises(ValueError, match=message):
+        make()
+
+
+def read(folder, text, decimal=None, **options):
+    (folder / "cells.csv").write_text(text, encoding="utf-8")
+    return measured.read_levels(measured.read_table(folder / "cells.csv", decimal=decimal), **options)
+
+
+def lines(values, form="{}"):
+    return "".join(form.format(*np.atleast_1d(value)) + "\n" for value in values)
+
+
+LONG = [(level, g) for level, cells in enumerate(MICRO) for g in cells]
+DIAGONAL = [MICRO[(i + i // 3) % 3, i // 3] for i in range(12)]
+CYCLE = {"layout": "cycle", "levels": 3, "unit": "uS"}
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("Level,G (uS)\n" + lines(LONG, "{},{}"), {}),
+        ("state,time (s),Resistance [k\u03a9]\n" + lines([(at, 1e3 / g) for at, g in LONG], "L{},1,{}"), {}),
+        ("Target (uS),Conductance (uS)\n" + lines(LONG, "{},{}"), {}),
+        ("a,b\n" + lines(LONG, "{:.0f},{:.0f}"), {"level_column": "a", "unit": "uS"}),
+        (lines(MICRO.T.ravel()), CYCLE),
+        (lines(1 / MICRO.ravel()), {"layout": "blocks", "levels": 3, "unit": "Mohm"}),
+        (lines(DIAGONAL), {"layout": "diagonal", "levels": 3, "row_length": 3, "unit": "uS"}),
+        ("low (uS),middle (uS),high (uS)\n" + lines(MICRO.T, "{},{},{}"), {"layout": "columns"}),
+    ],
+)
+def test_every_layout_gives_the_same_device(text, options, tmp_path):
+    np.testing.assert_allclose(measured.device_from(read(tmp_path, text, **options)).fresh, 1e-6 * MICRO)
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        (lines(MICRO.ravel()), {}, "--layout"),
+        (lines(MICRO.ravel()), CYCLE | {"unit": None}, "--unit"),
+        (lines(MICRO.ravel()), CYCLE | {"unit": "mohm"}, "--unit must be"),
+        (lines(MICRO.ravel()), CYCLE | {"unit": "S"}, "line 1.*Check the unit"),
+        (lines(MICRO.ravel()), CYCLE, "within the levels"),
+        (lines(MICRO.ravel()[1:]), CYCLE, "11 readings"),
+        (lines(-MICRO.ravel()), CYCLE, "line 1"),
+        (lines(MICRO.ravel()).replace(".", ","), CYCLE, "--decimal"),
+        (lines(MICRO.T, "{},{},{}"), {"layout": "columns"}, "under a name"),
+        ("Level,G (uS)\n1,5\n,6\n2,7\n", {}, "line 3.*level is missing"),
+        ("Level,G (uS)\n1,5\n2,7\n", {}, "several readings"),
+    ],
+)
+def test_unclear_files_name_the_cause(text, options, message, tmp_path):
+    with pytest.raises(ValueError, match=message):
+        measured.device_from(read(tmp_path, text, **options))
+
+
+def test_cells_are_paired_by_place_or_else_by_rank():
+    def readings(*levels):
+        return measured.Readings("file", {float(at): np.array(cells) / 64 for at, cells in enumerate(levels)})
+
+    fresh = readings([2, 1], [30, 31])
+    assert measured.device_from(fresh, readings([3, 4], [29, 28]), 1).aged[1] == (29 / 64, 28 / 64)
+    ranked = measured.device_from(fresh, readings([5, 4, 3], [29, 28]), 1)
+    assert (ranked.fresh[0], ranked.aged[1]) == ((1 / 64, 2 / 64), (28 / 64, 29 / 64))
+    with pytest.raises(ValueError, match="same levels"):
+        measured.device_from(fresh, readings([1], [2], [3]), 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "levels"), [("relaxation", 32), ("readtest2bpc5", 4), ("readtest3bpc6", 8), ("readtest3bpc7", 8)]
+)
+def test_real_rram_becomes_a_device(name, levels, data_folder, tmp_path):
+    options = {"layout": "diagonal", "levels": levels, "row_length": 32, "unit": "ohm"}
+    paths = [data_folder / "memristor" / "radar-rram" / f"{name}-{when}bake.csv" for when in ("pre", "post")]
+    device = measured.device_from(*(measured.read_levels(measured.read_table(path), **options) for path in paths), 1800)
+    for path, cells in zip(paths, (device.fresh, device.aged), strict=True):
+        g = 1 / np.loadtxt(path)
+        i = np.arange(len(g))
+        np.testing.assert_array_equal(np.sort(cells[-1]), np.sort(g[(i + i // 32) % levels == 0]))
+    fresh = measured.device_from(read(tmp_path, paths[0].read_text(), **options))
+    for how, change in RESAVINGS.items():
+        decimal = "," if how.startswith("semicolons") else None  # one column has no semicolon to show it
+        assert measured.device_from(read(tmp_path, change(paths[0].read_text()), decimal, **options)) == fresh
+    with pytest.raises(ValueError, match="within the levels"):
+        measured.device_from(read(tmp_path, paths[0].read_text(), layout="cycle", levels=levels, unit="ohm"))
