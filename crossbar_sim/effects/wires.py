@@ -55,7 +55,7 @@ class Wires(Effect):
     def transfer(self, conductance: ArrayLike) -> Floats:
         """The amperes out of each column for one volt on each row, for tiles (..., rows, columns) in siemens."""
         tiles = _tiles(conductance)
-        stack = np.require(tiles.reshape(-1, *tiles.shape[-2:]), requirements="CW")
+        stack = np.require(tiles.reshape(-1, *tiles.shape[-2:]), requirements=["C", "W"])
         out = np.empty_like(stack)
         ohms = self.row, self.column, self.driver, self.sense
         launch(kernels.transfer, stack, *ohms, out, parallel=len(stack) > 1 and stack.size > 1024)
@@ -96,7 +96,7 @@ class Wires(Effect):
         if any(effect.stage == Stage.READ for effect in hardware.all_effects):
             self.check_read_noise(hardware)
 
-    def load(self, hardware: "Hardware") -> float:
+    def loading(self, hardware: "Hardware") -> float:
         """To first order, the share of the voltage that a full tile loses with every device in mid-window."""
         (rows, columns), device = hardware.tile, hardware.device
         ohms = columns * (self.driver + self.row * columns / 3) + rows * (self.sense + self.column * rows / 3)
@@ -104,7 +104,7 @@ class Wires(Effect):
 
     def check_read_noise(self, hardware: "Hardware") -> None:
         """Read noise is applied to the wired conductances, which overstates it more as the load grows."""
-        if (load := self.load(hardware)) > NOISY_LOAD:
+        if (load := self.loading(hardware)) > NOISY_LOAD:
             raise ValueError(
                 f"read noise cannot be simulated correctly with {self} on tile = {hardware.tile}: their load is "
                 f"{load:.3g}, and the limit {NOISY_LOAD}. Use smaller tiles, lower resistances or no read noise"

@@ -59,8 +59,7 @@ def read_levels(
     if layout == "columns":
         if column is not None or not all(table.names[at] for at in table.filled):
             raise ValueError(f"{table.path}: --layout columns takes every column, each under a name such as 'level 1'")
-        by_column = {float(at): _siemens(table, at, unit, ragged=True) for at in table.filled}
-        return Readings(str(table.path), dict(by_column.items()))
+        return Readings(str(table.path), {float(at): _siemens(table, at, unit, ragged=True) for at in table.filled})
 
     others, labels = table.filled, None
     if not layout:
@@ -84,7 +83,7 @@ def _labels(table: Table, column: int) -> list[Cell]:
     return [label.casefold() if isinstance(label, str) else label for label in labels]
 
 
-def _pattern(table: Table, layout: Layout | None, levels: int, row_length: int) -> list[Cell]:
+def _pattern(table: Table, layout: Layout | None, levels: int, row_length: int) -> list[float]:
     count = len(table.rows)
     if levels < 2 or (layout == "diagonal" and row_length < 1):
         raise ValueError(f"--levels must be at least 2, and --row-length at least 1; got {levels} and {row_length}")

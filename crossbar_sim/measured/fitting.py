@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field
 from itertools import product
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -96,7 +96,7 @@ class _Problem(NamedTuple):
 
     def fit(self, x: Floats) -> Fit:
         volts, dt = self.polarity * self.sweep.voltage, np.diff(self.sweep.time)
-        sides = {}
+        sides: dict[str, Any] = {}
         for side, sign, (share, distance, alpha) in ("off", 1, x[2:8:2]), ("on", -1, x[3:8:2]):
             threshold = share * (sign * volts[1:]).max()
             overdrive = np.maximum(sign * volts[1:] / threshold - 1, 0)

@@ -17,9 +17,9 @@ def fit_figure(fit: Fit) -> Figure:
         (sweep.current, {"marker": ".", "ms": 3, "ls": "", "color": "0.5"}),
         (fitted, {"color": "C3"}),
     ):
-        loop.plot(sweep.voltage, 1e3 * current, **style)  # type: ignore[arg-type]
-        logarithmic.semilogy(sweep.voltage, np.abs(current), **style)  # type: ignore[arg-type]
-        timed.plot(sweep.time, 1e3 * current, **style)  # type: ignore[arg-type]
+        loop.plot(sweep.voltage, 1e3 * current, **style)
+        logarithmic.semilogy(sweep.voltage, np.abs(current), **style)
+        timed.plot(sweep.time, 1e3 * current, **style)
     magnitudes = np.abs(sweep.current[sweep.current != 0])
     logarithmic.set(xlabel="Voltage (V)", ylabel="|Current| (A)")
     logarithmic.set_ylim(np.quantile(magnitudes, 0.01) / 3, 3 * magnitudes.max())

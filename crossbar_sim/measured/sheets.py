@@ -64,9 +64,9 @@ def read_xlsx(path: Path, sheet: str | None) -> list[Row]:
             _check_size(path, sum(member.file_size for member in archive.infolist()) // 5)  # XML is wordy
         book = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
         chosen = [page for page in book.worksheets if sheet is None or page.title.casefold() == sheet.casefold()]
-        pages = {}
+        pages: dict[str, list[Row]] = {}
         for page in chosen:
-            page.reset_dimensions()  # type: ignore[attr-defined]  # some instruments state them wrongly
+            page.reset_dimensions()  # some instruments state them wrongly
             pages[page.title] = rows = []
             for line, values in enumerate(page.iter_rows(values_only=True), 1):
                 _check_rows(path, line)

@@ -112,7 +112,7 @@ def test_read_noise_is_close_to_a_monte_carlo_of_the_circuit(segment, most):
 def test_the_load_is_the_first_order_voltage_loss():
     wires = xs.Wires(0.01, 0.02, driver=0.3, sense=0.2)
     drop = wires.voltage_drop(np.full((100, 150), (GENERIC.g_on + GENERIC.g_off) / 2), 1.0)
-    assert wires.load(xs.Hardware(device=GENERIC, tile=(100, 150))) == pytest.approx(drop.mean(), rel=0.02)
+    assert wires.loading(xs.Hardware(device=GENERIC, tile=(100, 150))) == pytest.approx(drop.mean(), rel=0.02)
 
 
 @pytest.mark.parametrize(
