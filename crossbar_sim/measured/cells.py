@@ -1,5 +1,6 @@
 """Readings of many cells, sorted by the level that each was programmed to."""
 
+import unicodedata
 from dataclasses import dataclass
 from typing import Literal
 
@@ -80,7 +81,7 @@ def _labels(table: Table, column: int) -> list[Cell]:
     labels = [table.value(row.cell(column)) for row in table.rows]
     if "" in labels:
         raise ValueError(f"{table.where(table.rows[labels.index('')], column)}: the level is missing")
-    return [label.casefold() if isinstance(label, str) else label for label in labels]
+    return [unicodedata.normalize("NFKC", label).casefold() if isinstance(label, str) else label for label in labels]
 
 
 def _pattern(table: Table, layout: Layout | None, levels: int, row_length: int) -> list[float]:
@@ -135,11 +136,14 @@ def _check_separated(readings: Readings) -> None:
     """A wrong layout mixes the levels, and would otherwise give a plausible device."""
     groups = list(readings.levels.values())
     cells = np.concatenate(groups)
-    if not 2 <= len(groups) < len(cells):
-        raise ValueError(
-            f"{readings.source} has {len(cells):,} readings at {len(groups):,} levels. A device needs at least two "
-            "levels, and several readings of a level to show its spread"
-        )
+    if len(groups) < 2:
+        raise ValueError(f"{readings.source} has only one level, and a device needs at least two")
+    for label, group in readings.levels.items():
+        if len(group) < 2:
+            raise ValueError(
+                f"{readings.source}: level {label!r} has one reading, and needs several readings to show its spread. "
+                "Is its label mistyped?"
+            )
     within = sum(group.var() * len(group) for group in groups) / (len(cells) - len(groups))
     if within >= (1 - SEPARATION) * cells.var(ddof=1):
         raise ValueError(

@@ -26,6 +26,7 @@ def _grammar(decimal: str, group: str) -> re.Pattern[str]:
     return re.compile(rf"[-+\u2212]?({plain}|{grouped})", re.ASCII)
 
 
+_FAILED = re.compile(r"[-+]?(nan|inf|infinity)|n/a|#[a-z/0]+[!?]|#n/a", re.IGNORECASE)
 _NUMBERS = {".": _grammar(".", ","), ",": _grammar(",", ".")}
 _TO_PYTHON = {
     decimal: str.maketrans(decimal + "\u2212", ".-", group + " '\u2019\xa0\u202f") for decimal, group in (".,", ",.")
@@ -68,6 +69,10 @@ class Table:
                 values.append(value)
             elif isinstance(value, float):
                 raise ValueError(f"{self.where(row, column)}: {value:g} marks a failed reading. Delete that line")
+            elif any(number.fullmatch(value) for number in _NUMBERS.values()):
+                raise ValueError(
+                    f"{self.where(row, column)}: {value!r} lacks the file's decimal mark, {self.decimal!r}"
+                )
             elif value or not ragged:
                 found = f"{value[:60]!r}" if value else "an empty cell"
                 raise ValueError(f"{self.where(row, column)}: expected a number like 1{self.decimal}5, got {found}")
@@ -105,7 +110,7 @@ def read_table(
         raise ValueError(f"{path} holds no numbers.{example}")
     usual = patterns.most_common(1)[0][0]
     start = next(at for at, row in enumerate(rows) if set(usual) <= set(_numeric(row)) and not _comment(row))
-    while start and _mostly_numbers(rows[start - 1]):
+    while start and _damaged(rows[start - 1], usual):
         start -= 1
     head, body = rows[:start], [row for row in rows[start:] if not _comment(row)]
     while not _numeric(body[-1]) and len(body[-1].cells) <= usual[-1]:
@@ -129,8 +134,10 @@ def _numeric(row: Row) -> tuple[int, ...]:
     )
 
 
-def _mostly_numbers(row: Row) -> bool:
-    return 2 * len(_numeric(row)) > sum(cell != "" for cell in row.cells) and not _comment(row)
+def _damaged(row: Row, usual: tuple[int, ...]) -> bool:
+    """Whether a row just above the numbers is one of them with a bad cell, and so must not pass for a header."""
+    failed = [column for column in usual if _FAILED.fullmatch(str(row.cell(column)))]
+    return 2 * len(set(usual) & {*_numeric(row), *failed}) >= len(usual) and not _comment(row)
 
 
 def _comment(row: Row) -> bool:
@@ -139,7 +146,7 @@ def _comment(row: Row) -> bool:
 
 def _names(head: list[Row], usual: tuple[int, ...], width: int) -> list[str]:
     """The last row above the numbers that spans them. If that is a row of units, it joins the names above it."""
-    rows = [[str(row.cell(column)).lstrip("# ") for column in range(width)] for row in head]
+    rows = [[str(row.cell(column)).lstrip("#- ") for column in range(width)] for row in head]
     rows = [row for row in rows if any(row[column] for column in usual[len(usual) > 1 :])]
     if not rows:
         return [""] * width

@@ -94,6 +94,9 @@ def test_every_layout_gives_the_same_device(text, options, tmp_path):
         (lines(MICRO.ravel()).replace(".", ","), CYCLE, "--decimal"),
         (lines(MICRO.T, "{},{},{}"), {"layout": "columns"}, "under a name"),
         ("Level,G (uS)\n1,5\n,6\n2,7\n", {}, "line 3.*level is missing"),
+        ("Level,G (uS)\nlow,5\nlow.,6\nLOW,5\nhigh,70\nhigh,71\n", {}, "'low.' has one reading"),
+        ("Cell,Level,G (uS)\n1,a,\n2,a,6\n3,b,70\n4,b,71\n", {}, "line 2.*empty cell"),
+        ("NaN\n" + lines(MICRO.T.ravel()[1:]), CYCLE, "line 1.*NaN"),
         ("Level,G (uS)\n1,5\n2,7\n", {}, "several readings"),
     ],
 )

@@ -29,6 +29,7 @@ RESAVINGS = {
 MORE = [
     "Points,3\nTemperature,25\n" + CLEAN,
     "Time,Voltage,Current\ns,V,mA\n" + BODY,
+    HEADER + "-,-,-\n" + BODY,
     "# a comment\n# t/s,U/V,I/mA\n" + BODY + "# 3,4,5\n",
     "time_s voltage_V current_mA\n" + BODY.replace(",", "   "),
     "Time [sec],DrainVoltage [Volts],I [mA],Note\n" + BODY.replace("\n", ",ok\n"),
