@@ -25,7 +25,14 @@ def fit(
         Literal["none", "biolek", "joglekar", "prodromakis", "kvatinsky"],
         Option(help="The window function to fit with."),
     ] = "none",
-    log: Annotated[bool, Option("--log/--linear", help="Compare logarithms of the current, or currents.")] = True,
+    log: Annotated[
+        bool | None,
+        Option(
+            "--log/--linear",
+            help="Compare logarithms of the current, or currents.",
+            show_default="log, unless it fits poorly",
+        ),
+    ] = None,
     compliance: Annotated[
         float | None, Option(help="The current limit in amperes. Samples at it are left out.")
     ] = None,

@@ -123,7 +123,9 @@ class _Problem(NamedTuple):
         return optimize.least_squares(residuals, x, bounds=bounds, max_nfev=steps, ftol=1e-7)
 
 
-def fit_vteam(sweep: Sweep, *, window: Window | None = None, log: bool = True, compliance: float | None = None) -> Fit:
+def fit_vteam(
+    sweep: Sweep, *, window: Window | None = None, log: bool | None = None, compliance: float | None = None
+) -> Fit:
     """Fit VTEAM by least squares from fixed starting points, trying both polarities and both laws of resistance.
 
     Parameters
@@ -132,7 +134,8 @@ def fit_vteam(sweep: Sweep, *, window: Window | None = None, log: bool = True, c
         The window that the device is to have. Its parameters are not fitted.
     log
         Whether to compare logarithms of the current, so that small currents count as much as large ones. That
-        predicts other waveforms better. False gives the least ``Fit.error``.
+        predicts other waveforms better, while comparing currents gives the least ``Fit.error``. By default currents
+        are compared only if logarithms leave an error above 10%.
     compliance
         The instrument's current limit in amperes. Samples within 2% of it, or above, are not compared.
     """
@@ -151,6 +154,16 @@ def fit_vteam(sweep: Sweep, *, window: Window | None = None, log: bool = True, c
     if sweep.time[-1] == sweep.time[0]:
         raise ValueError(f"time stands still at {sweep.time[0]} s")
 
+    fit = _search(sweep, used, window, log is not False)
+    if log is None and fit.error > POOR:
+        fit = min(fit, _search(sweep, used, window, False), key=lambda each: each.error)
+    fit.notes.extend(notes + _doubts(fit))
+    return fit
+
+
+def _search(sweep: Sweep, used: NDArray[np.bool_], window: Window | None, log: bool) -> Fit:
+    """Take a few steps from every start, finish the best few, and polish the winner on all of the samples."""
+    clear = _clear(sweep) & used
     low, high = np.quantile(np.log(sweep.voltage[clear] / sweep.current[clear]), [0.02, 0.98])
     span = math.log(min(max(high - low, 0.01), 20))
     bounds = np.array(
@@ -172,9 +185,7 @@ def fit_vteam(sweep: Sweep, *, window: Window | None = None, log: bool = True, c
         finalists.append((problem.solve(result.x, (*bounds,), 150), problem))
     result, problem = min(finalists, key=lambda finalist: finalist[0].cost)
     problem = problem._replace(sweep=sweep, used=used)
-    fit = problem.fit(problem.solve(result.x, (*bounds,), 60).x)
-    fit.notes.extend(notes + _doubts(fit))
-    return fit
+    return problem.fit(problem.solve(result.x, (*bounds,), 60).x)
 
 
 def _clear(sweep: Sweep) -> NDArray[np.bool_]:

@@ -47,7 +47,7 @@ def test_magnitudes_under_a_compliance_limit():
 
 
 def test_a_diode_is_called_a_poor_fit():
-    fit = measured.fit_vteam(measured.Sweep(TIME[::4], SINE[::4], -1e-9 * np.sinh(6 * SINE[::4])), log=False)
+    fit = measured.fit_vteam(measured.Sweep(TIME[::4], SINE[::4], -1e-9 * np.sinh(6 * SINE[::4])))
     assert 0.1 < fit.error <= fit.resistor_error
     assert "reversed" in fit.notes[0]
     assert "poor fit" in fit.notes[1]
@@ -71,7 +71,7 @@ def test_sweeps_that_cannot_be_fitted(sweep, message):
 
 def test_a_real_rectifying_device_gets_its_true_error(data_folder):
     sweep = measured.read_sweep(measured.read_table(data_folder / "memristor" / "iv-srtio3" / "r10um_-2V_4.csv"))
-    fit = measured.fit_vteam(sweep)
+    fit = measured.fit_vteam(sweep, log=False)
     volts = fit.polarity * sweep.voltage
     current = fit.polarity * fit.device.simulate(volts, np.diff(sweep.time, prepend=0), state=fit.state).current
     assert fit.error == pytest.approx(np.sqrt(np.mean((current - sweep.current) ** 2) / np.mean(sweep.current**2)))
