@@ -61,13 +61,17 @@ class Tile:
 
 def tiles(array: Crossbar) -> list[Tile]:
     """Every physical tile of ``array``: plane by plane, and within a plane row by row."""
-    hardware, wires = array.hardware, Wires(0, 0)
-    for effect in hardware.all_effects:
+    wires = Wires(0, 0)
+    for effect in array.hardware.all_effects:
         if isinstance(effect, Wires):
             wires = effect
-        elif effect.stage == Stage.WIRES:
-            raise ValueError(f"{type(effect).__name__} changes the circuit in a way that cannot be exported")
-    planes = np.stack(array.conductances)
+        elif effect.stage >= Stage.WIRES:
+            raise ValueError(f"{type(effect).__name__} cannot be exported: a tile holds linear devices and Wires only")
+    return _tiles(array, wires)
+
+
+def _tiles(array: Crossbar, wires: Wires) -> list[Tile]:
+    hardware, planes = array.hardware, np.stack(array.conductances)
     places = list(programming.nominal_devices(planes, hardware, array.convolution.groups).tiles())
     return [
         Tile(plane, rows, columns, conductance[rows, columns].astype(np.float64), wires, hardware.v_read)
@@ -90,6 +94,6 @@ def save_conductances(array: Crossbar, path: str | os.PathLike[str]) -> None:
             np.save(file, np.stack(array.conductances))
             return
         file.write(b"tile,plane,input,output,conductance (S)\n")
-        for number, tile in enumerate(tiles(array)):
+        for number, tile in enumerate(_tiles(array, Wires(0, 0))):
             lines = np.column_stack([*np.mgrid[tile.rows, tile.columns].reshape(2, -1), tile.conductance.ravel()])
             np.savetxt(file, lines, fmt=f"{number},{tile.plane},%d,%d,%.9g")

@@ -136,7 +136,7 @@ class PublishedWrite(Effect):
     stage = Stage.WRITE
 
     def apply(self, devices: Devices, rng: np.random.Generator) -> None:
-        empirical.land(devices, _written(self.device, empirical.reachable(devices), rng))
+        empirical.land(devices, _written(self.device, empirical.reachable(devices), devices.normal(rng)))
 
 
 @settings
@@ -149,7 +149,7 @@ class PCMHistory(Effect):
     def apply(self, devices: Devices, rng: np.random.Generator) -> None:
         first_read, read_time = 20.0, 250e-9  # s
         target = empirical.reachable(devices)
-        devices.conductance = np.maximum(_written(self.device, target, rng), 0)
+        devices.conductance = np.maximum(_written(self.device, target, devices.normal(rng)), 0)
         log_g = np.log(target / 25e-6)
         nu, spread = np.clip(0.0244 - 0.0155 * log_g, 0.049, 0.1), np.clip(-0.0059 - 0.0125 * log_g, 0.008, 0.045)
         drift(devices, nu, spread, first_read, self.device.compensate, rng)
@@ -158,5 +158,5 @@ class PCMHistory(Effect):
             devices.read_variance = np.minimum(0.0088 * np.exp(-0.65 * log_g), 0.2) ** 2 * bandwidth
 
 
-def _written(device: Published, target: NDArray[np.float32], rng: np.random.Generator) -> NDArray[np.float32]:
-    return target + device.write_error(target) * rng.standard_normal(target.shape, np.float32)
+def _written(device: Published, target: NDArray[np.float32], normal: NDArray[np.float32]) -> NDArray[np.float32]:
+    return target + device.write_error(target) * normal

@@ -2,9 +2,9 @@
 
 from crossbar_sim.effects.base import Devices, Effect, Stage
 from crossbar_sim.effects.degradation import Endurance, Retention
+from crossbar_sim.effects.drift import Drift
 from crossbar_sim.effects.reading import Nonlinearity, ReadNoise, Telegraph
 from crossbar_sim.effects.static import DeviceSpread, FiniteStates, StuckAt, Variation
-from crossbar_sim.effects.drift import Drift
 from crossbar_sim.effects.wires import Wires
 
 __all__ = [

@@ -43,7 +43,7 @@ def drift(
     """Apply ``Drift``, with a mean and a spread of the exponent that may differ from device to device."""
     if devices.age == 0:
         return
-    exponents = np.abs(nu + spread * rng.standard_normal(devices.shape, np.float32))
+    exponents = np.abs(nu + spread * devices.normal(rng))
     fresh = devices.conductance
     devices.conductance = fresh * np.exp(exponents * -math.log1p(devices.age / t0))
     if compensate and (now := _total(devices, devices.conductance)) > 0:

@@ -221,4 +221,12 @@ def _doubts(fit: Fit) -> list[str]:
     for name, reached in ("r_on", state.min() < 0.01), ("r_off", state.max() > 0.99):
         if not reached:
             notes.append(f"The sweep never takes the device to {name}, so it does not determine that value.")
+    moving = np.sign(np.diff(state))
+    for side, direction in ("on", -1), ("off", 1):
+        starts = np.count_nonzero(np.diff((moving == direction).astype(int), prepend=0) > 0)
+        if np.count_nonzero(moving == direction) <= 2 * starts:
+            notes.append(
+                f"The device never takes more than a sample or two to switch {side}, so the sweep does not determine "
+                f"k_{side} and alpha_{side}."
+            )
     return notes

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import crossbar_sim as xs
+from crossbar_sim import mapping
 
 DEVICE = xs.GenericDevice(r_on=1e3, r_off=1e5)
 
@@ -69,13 +70,17 @@ def test_conductance_files_hold_every_device_exactly(tmp_path):
         xs.export.save_conductances(array, tmp_path / "g.txt")
 
 
-def test_an_unknown_circuit_is_not_exported():
-    class Leak(xs.Effect):
-        __dataclass_fields__ = {}  # noqa: RUF012
-        stage = xs.Stage.WIRES
+@pytest.mark.parametrize(("fields", "planes"), [({"slice_bits": 2, "slices": 3}, 6), ({"mapping": "offset"}, 1)])
+def test_every_plane_has_tiles_and_wires_of_its_own(fields, planes):
+    array = programmed((6, 4), xs.Wires(3, 9), tile=(4, 4), **fields)
+    wired = np.zeros((planes, 6, 4), np.float32)
+    for tile in xs.export.tiles(array):
+        wired[tile.plane, tile.rows, tile.columns] = tile.wires.transfer(tile.conductance)
+    expected = mapping.fractions(wired, array.hardware) * np.abs(array.weights).max()
+    np.testing.assert_allclose(array(np.eye(6)), expected, atol=1e-6)
 
-        def apply(self, devices, rng):
-            devices.conductance *= 0.5
 
-    with pytest.raises(ValueError, match="Leak"):
-        xs.export.tiles(programmed((2, 2), Leak()))
+def test_nonlinear_devices_are_not_exported_as_resistors():
+    hardware = xs.Hardware(effects=[xs.Nonlinearity(0.5)])
+    with pytest.raises(ValueError, match="Nonlinearity cannot be exported"):
+        xs.export.tiles(xs.Crossbar(np.eye(2), hardware, calibration=np.eye(2)))

@@ -36,6 +36,7 @@ def test_a_fit_to_a_noisy_trace_predicts_another_waveform(device, polarity):
     assert (fit.polarity, fit.device.resistance) == (polarity, device.resistance)
     assert fit.error == pytest.approx(0.01, rel=0.3)
     assert not any("poor" in note for note in fit.notes)
+    assert any("k_on" in note for note in fit.notes) == (device.k_on == -80)  # it switches in under a nanosecond
 
 
 def test_magnitudes_under_a_compliance_limit():
