@@ -1,0 +1,69 @@
+"""How a network is trained."""
+
+from dataclasses import KW_ONLY, field
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from crossbar_sim.cellular.network import Layout
+from crossbar_sim.cellular.processing import Processing
+from crossbar_sim.cellular.pso import Swarm
+from crossbar_sim.cellular.quantisation import Quantiser
+from crossbar_sim.cellular.samples import Task
+from crossbar_sim.cellular.template import Symmetry
+from crossbar_sim.settings import Count, Fraction, Part, settings
+
+
+@settings
+class Recipe(Part):
+    """The settings of ``train``. Start from ``Recipe.default(task)`` and ``replace`` fields.
+
+    Parameters
+    ----------
+    task
+        Chooses the known templates that the swarm starts from, and the score of the experiment.
+    layout
+        The network's cells, links and processing. It needs a ``duration``.
+    layers
+        The paper's S.
+    symmetry
+        Which entries of a template share a parameter.
+    cost
+        One minus "fom" or "dice", or the paper's "b6". A blank image minimises "b6" when edges are sparse.
+    swarm
+        Trains each layer.
+    quantiser
+        None leaves the templates in floating point.
+    retraining
+        Iterations of the swarm after each round of quantisation, and for the biases after each layer.
+    variation, draws
+        Each picture is shown to ``draws`` chips, whose entries err by the fraction ``variation``. That steers the swarm
+        away from templates that need exact weights.
+    """
+
+    task: Task
+    _: KW_ONLY
+    layout: Layout
+    layers: Annotated[int, Field(ge=1, le=32)] = 3
+    symmetry: Symmetry = "full"
+    cost: Literal["fom", "dice", "b6"] = "dice"
+    swarm: Swarm = field(default_factory=Swarm)
+    quantiser: Quantiser | None = field(default_factory=Quantiser)
+    retraining: Count = 10
+    variation: Fraction = 0.1
+    draws: Annotated[int, Field(ge=1, le=256)] = 2
+
+    def __post_init__(self) -> None:
+        if self.layout.duration is None:
+            raise ValueError("layout needs a duration, because many of a swarm's templates never settle")
+        if self.quantiser and 2.0**self.quantiser.low > self.swarm.bound:
+            raise ValueError(f"low = {self.quantiser.low} puts every level beyond the swarm's bound, {self.swarm.bound}")
+
+    @classmethod
+    def default(cls, task: Task) -> "Recipe":
+        """Our settings for "edges" or "segment"."""
+        if task == "edges":
+            layout = Layout(initial=-1, duration=2, boundary="zero-flux", processing=Processing(size=160))
+            return cls(task, layout=layout, cost="fom")
+        layout = Layout(duration=4, processing=Processing(size=24, largest=True))
+        return cls(task, layout=layout, symmetry="isotropic", draws=8)
