@@ -80,7 +80,9 @@ METHODS: dict[Task, dict[str, tuple[Marker, dict[str, Iterable[float]]]]] = {
 def tune_baseline(task: Task, name: str, samples: Sequence[Sample], processing: Processing) -> Baseline:
     """The method with the settings, from a grid, that give the best FOM or Dice on ``samples``."""
     if name not in METHODS.get(task, ()):
-        raise ValueError(f"no baseline {name!r} for the task {task!r}: there are { {k: list(v) for k, v in METHODS.items()} }")
+        raise ValueError(
+            f"no baseline {name!r} for the task {task!r}: there are { {k: list(v) for k, v in METHODS.items()} }"
+        )
     (marker, grid), groups = METHODS[task][name], costs.batches(samples, processing)
     cost = costs.COSTS["fom" if task == "edges" else "dice"]
 

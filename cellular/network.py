@@ -54,6 +54,10 @@ class Layout(Part):
             return u, self.initial
         return (u, previous) if self.link == "state" else (previous, self.initial)
 
+    def with_processing(self, **changes: Any) -> Self:
+        """A copy with some fields of its ``Processing`` changed."""
+        return self.replace(processing=self.processing.replace(**changes))
+
     @property
     def options(self) -> dict[str, Any]:
         """The keywords of ``run`` that this fixes."""
@@ -82,8 +86,11 @@ class Network:
 
     def __call__(self, picture: ArrayLike, **options: Any) -> NDArray[np.bool_]:
         """The mask for a grey or RGB picture. ``options`` are those of ``run``, such as ``hardware``."""
-        processing = self.layout.processing
-        return processing.finish(self.output(processing.prepare(picture), **options), np.shape(picture))
+        return self.processing.finish(self.output(self.processing.prepare(picture), **options), np.shape(picture))
+
+    @property
+    def processing(self) -> Processing:
+        return self.layout.processing
 
     def layers(self, u: NDArray, *, seed: int = 0, **options: Any) -> Iterator[Result]:
         """Run each layer in turn on a prepared input. In hardware, each has pairs of its own."""
@@ -105,7 +112,7 @@ class Network:
 
     def with_processing(self, **changes: Any) -> Self:
         """A copy with some fields of its ``Processing`` changed."""
-        return replace(self, layout=self.layout.replace(processing=self.layout.processing.replace(**changes)))
+        return replace(self, layout=self.layout.with_processing(**changes))
 
     def varied(self, sigma: float, *, same: bool = False, seed: int = 0) -> Self:
         """A copy with every entry, the bias too, times 1 + N(0, sigma). With ``same``, all layers get one draw."""

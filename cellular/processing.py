@@ -26,6 +26,8 @@ class Processing(Part):
     ----------
     size
         The longer side of the cell array. Larger pictures are shrunk to it. None gives every pixel a cell.
+    blur
+        The standard deviation, in cells, of a Gaussian blur after shrinking.
     contrast
         "stretch" spreads the middle 98% of the grey values from -1 to 1. "equalise" flattens their histogram. None
         maps black to -1 and white to 1.
@@ -35,6 +37,7 @@ class Processing(Part):
 
     _: KW_ONLY
     size: Annotated[int, Field(ge=3)] | None = None
+    blur: Annotated[float, Field(ge=0, le=100)] = 0.0
     contrast: Literal["stretch", "equalise"] | None = "stretch"
     largest: bool = False
 
@@ -47,6 +50,8 @@ class Processing(Part):
         """The input u, from -1 to 1, for a grey or RGB picture."""
         values = grey(picture)
         values = resized(values, self.shape(values.shape), Image.Resampling.BILINEAR)
+        if self.blur:
+            values = ndimage.gaussian_filter(values, self.blur)
         low, high = float(values.min()), float(values.max())
         if self.contrast is None:
             if low < -1e-6 or high > 1 + 1e-6:

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from crossbar_sim import checks, seeds
 from crossbar_sim.cellular.pso import Objective, Optimum, Swarm
-from crossbar_sim.cellular.template import Symmetry, parameter_of
+from crossbar_sim.cellular.template import Symmetry, basis
 from crossbar_sim.settings import Part, settings
 
 Exponent = Annotated[int, Field(ge=-16, le=16)]
@@ -70,7 +70,8 @@ class Quantiser(Part):
         self, objective: Objective, parameters: ArrayLike, symmetry: Symmetry, swarm: Swarm, *, seed: int = 0
     ) -> list[Optimum]:
         """Quantise trained ``parameters``. Returns each round's result; the last is wholly quantised."""
-        shares, position = np.bincount(parameter_of(symmetry)), np.array(checks.finite("parameters", parameters))
+        shares = np.count_nonzero(basis(symmetry), axis=1)
+        position = np.array(checks.finite("parameters", parameters))
         if position.shape != shares.shape:
             raise ValueError(f"symmetry {symmetry!r} has {len(shares)} parameters, got shape {position.shape}")
         free, rounds, rng = np.arange(len(position)), [], seeds.stream(seed, "partition")

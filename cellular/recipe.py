@@ -25,7 +25,10 @@ class Recipe(Part):
     layout
         The network's cells, links and processing. It needs a ``duration``.
     layers
-        The paper's S.
+        How many templates are learned, one after another.
+    turns
+        4 applies each in four layers, turned a quarter further in each, and trains them as one. A cell's drive is
+        linear, so one layer can only respond to gradients of one sign. The paper's S is ``layers * turns``.
     symmetry
         Which entries of a template share a parameter.
     cost
@@ -45,6 +48,7 @@ class Recipe(Part):
     _: KW_ONLY
     layout: Layout
     layers: Annotated[int, Field(ge=1, le=32)] = 3
+    turns: Literal[1, 4] = 1
     symmetry: Symmetry = "full"
     cost: Literal["fom", "dice", "b6"] = "dice"
     swarm: Swarm = field(default_factory=Swarm)
@@ -57,13 +61,15 @@ class Recipe(Part):
         if self.layout.duration is None:
             raise ValueError("layout needs a duration, because many of a swarm's templates never settle")
         if self.quantiser and 2.0**self.quantiser.low > self.swarm.bound:
-            raise ValueError(f"low = {self.quantiser.low} puts every level beyond the swarm's bound, {self.swarm.bound}")
+            raise ValueError(
+                f"low = {self.quantiser.low} puts every level beyond the swarm's bound, {self.swarm.bound}"
+            )
 
     @classmethod
     def default(cls, task: Task) -> "Recipe":
         """Our settings for "edges" or "segment"."""
         if task == "edges":
             layout = Layout(initial=-1, duration=2, boundary="zero-flux", processing=Processing(size=160))
-            return cls(task, layout=layout, cost="fom")
-        layout = Layout(duration=4, processing=Processing(size=24, largest=True))
-        return cls(task, layout=layout, symmetry="isotropic", draws=8)
+            return cls(task, layout=layout, layers=1, turns=4, symmetry="gradient", cost="fom")
+        layout = Layout(duration=4, processing=Processing(size=24, contrast="equalise", largest=True))
+        return cls(task, layout=layout, symmetry="isotropic", quantiser=Quantiser(-2, 1), draws=8)

@@ -61,7 +61,9 @@ def _shapes(rng: np.random.Generator, size: int) -> tuple[NDArray, NDArray]:
         labels[_polygon(size, rng.uniform(0.1, 0.9, 2), radii, angles, rng.uniform(0.5, 1), rng.uniform(0, 7))] = label
     picture = rng.permutation(np.linspace(0.12, 0.88, count))[labels]
     picture += rng.uniform(0, 0.02, count)[labels] * _texture(rng, size, 1.2) + 0.04 * _texture(rng, size, size / 6)
-    picture = ndimage.gaussian_filter(picture, rng.uniform(0.5, 1)) + rng.normal(0, rng.uniform(0.005, 0.025), labels.shape)
+    picture = ndimage.gaussian_filter(picture, rng.uniform(0.5, 1)) + rng.normal(
+        0, rng.uniform(0.005, 0.025), labels.shape
+    )
     # A boundary runs between two pixels, and both are marked.
     cross = ndimage.generate_binary_structure(2, 1)
     return picture, ndimage.morphological_gradient(labels, footprint=cross) > 0

@@ -240,7 +240,10 @@ def _schedule(
 def _integrator(arrays: Arrays, options: Options) -> Any:
     if options.hardware is None and options.method == "euler":
         return integrators.advance_compiled
-    runs = [(entries, arrays.images[i], options.boundary) for entries, i in zip(arrays.entries, arrays.image_of, strict=True)]
+    runs = [
+        (entries, arrays.images[i], options.boundary)
+        for entries, i in zip(arrays.entries, arrays.image_of, strict=True)
+    ]
     if options.hardware is None:
         return partial(integrators.advance_plainly, integrators.rk4, [integrators.exact_drive(*one) for one in runs])
     chip = options.hardware, options.calibration, options.per_cell, options.seed

@@ -7,8 +7,6 @@ import numpy as np
 from crossbar_sim.cellular.samples import Task
 from crossbar_sim.cellular.template import Template
 
-_RING = (0, 0, 0, 1, 2, 2, 2, 1), (0, 1, 2, 2, 2, 1, 0, 0)  # the eight neighbours, clockwise
-
 
 def starts(task: Task) -> list[Template]:
     """The starts for a task."""
@@ -16,15 +14,16 @@ def starts(task: Task) -> list[Template]:
 
 
 def _edge_starts() -> list[Template]:
-    """Latches that a compass gradient or a Laplacian sets."""
-    controls = [np.zeros((3, 3)) for _ in range(8)]
-    for turn, control in enumerate(controls):
-        control[_RING] = np.roll([1, 1, 1, 0, -1, -1, -1, 0], turn)
-    controls += [sign * Template(0, (8, -1, -1)).b for sign in (1, -1)]
-    return [
-        Template(hold, gain * control, hold - 1 - gain * level)
-        for control, (hold, gain), level in product(controls, ((2, 1), (4, 1), (4, 2), (8, 4)), (0.3, 0.6, 1, 1.5, 2.2))
-    ]
+    """Latches that a gradient sets, with or without inhibition across the edge; and latches that a Laplacian sets."""
+    slope, across = np.array([[1, 1, 1], [0, 0, 0], [-1, -1, -1]]), np.array([[0, -1, 0], [0, 0, 0], [0, -1, 0]])
+    kinds = [(np.rot90(across, turn) * thin, np.rot90(slope, turn)) for turn in range(4) for thin in (0, 1)]
+    kinds += [(0 * across, sign * Template(0, (4, -1, 0)).b) for sign in (1, -1)]
+    found = []
+    for (inhibition, control), (hold, gain) in product(kinds, ((2, 1), (4, 1), (4, 2))):
+        a = Template(hold, 0).a + inhibition
+        # A cell at rest among others at rest starts to rise where its control exceeds the level.
+        found += [Template(a, gain * control, a.sum() - 1 - gain * level) for level in np.geomspace(0.25, 3.2, 9)]
+    return found
 
 
 def _region_starts() -> list[Template]:

@@ -12,35 +12,43 @@ ENTRIES = 19
 CENTRE = 4
 LARGEST = 1e6  # far above any real weight, input or state, and far enough below overflow in float32
 
-Symmetry = Literal["full", "paper", "point", "convergent", "isotropic"]
+Symmetry = Literal["full", "paper", "point", "convergent", "isotropic", "gradient"]
 
-_FREE, _PAPER, _POINT, _ISOTROPIC = (
-    np.arange(9),
-    np.array([1, 2, 3, 4, 0, 2, 3, 4, 1]),
-    np.array([1, 2, 3, 4, 0, 4, 3, 2, 1]),
-    np.array([2, 1, 2, 1, 0, 1, 2, 1, 2]),
-)
+# The parameter, counted from 1, that each tap takes. A negative number takes its opposite, and 0 takes none.
+_FREE = 1, 2, 3, 4, 5, 6, 7, 8, 9
+_PAPER = 2, 3, 4, 5, 1, 3, 4, 5, 2
+_POINT = 2, 3, 4, 5, 1, 5, 4, 3, 2
+_ISOTROPIC = 3, 2, 3, 2, 1, 2, 3, 2, 3
 _SYMMETRIES = {
     "full": (_FREE, _FREE),
     "paper": (_PAPER, _PAPER),
     "point": (_POINT, _POINT),
     "convergent": (_POINT, _FREE),
     "isotropic": (_ISOTROPIC, _ISOTROPIC),
+    "gradient": ((4, 2, 4, 3, 1, 3, 4, 2, 4), (2, 1, 2, 0, 0, 0, -2, -1, -2)),
 }
 
 
-def parameter_of(symmetry: Symmetry) -> NDArray[np.int64]:
-    """For each of a template's 19 entries, the parameter that it takes. The bias is the last."""
+def basis(symmetry: Symmetry) -> NDArray[np.float64]:
+    """(parameters, 19), such that entries are ``parameters @ basis``. A's come first, and the bias is the last."""
     if symmetry not in _SYMMETRIES:
         raise ValueError(f"symmetry must be one of {list(_SYMMETRIES)}, got {symmetry!r}")
-    a, b = _SYMMETRIES[symmetry]
-    return np.concatenate([a, b + a.max() + 1, [a.max() + b.max() + 2]])
+    a, b = (np.array(taps) for taps in _SYMMETRIES[symmetry])
+    ties = np.concatenate([a, b + np.sign(b) * a.max(), [a.max() + b.max() + 1]])
+    return np.where(np.abs(ties) == np.arange(1, ties[-1] + 1)[:, None], np.sign(ties), 0.0)
+
+
+def quarter_turns(entries: NDArray[np.float64], turns: int) -> NDArray[np.float64]:
+    """Each of the layers (..., layers, 19) followed by its quarter turns, to make ``turns`` times as many."""
+    taps = [np.rot90(np.arange(9).reshape(3, 3), turn).ravel() for turn in range(turns)]
+    places = np.concatenate([[*order, *order + 9, 18] for order in taps])
+    return entries[..., places].reshape(*entries.shape[:-2], entries.shape[-2] * turns, ENTRIES)
 
 
 def nearest_parameters(entries: NDArray[np.float64], symmetry: Symmetry) -> NDArray[np.float64]:
-    """The parameters of the symmetric template nearest to ``entries``: the mean of each tied group."""
-    ties = parameter_of(symmetry)
-    return np.bincount(ties, entries) / np.bincount(ties)
+    """The parameters of the symmetric template nearest to ``entries``, (..., 19): the mean of each tied group."""
+    ties = basis(symmetry)
+    return entries @ ties.T / np.count_nonzero(ties, axis=1)
 
 
 def bounded(name: str, values: ArrayLike, dtype: type = np.float64) -> NDArray:
@@ -80,21 +88,21 @@ class Template:
 
     @classmethod
     def from_parameters(cls, parameters: ArrayLike, symmetry: Symmetry = "full") -> Self:
-        """Build from 19 parameters ("full"), 15 ("convergent"), 11 ("paper", "point") or 7 ("isotropic").
+        """Build from 19 parameters ("full"), 15 ("convergent"), 11 ("paper", "point") or 7 ("isotropic", "gradient").
 
-        "paper" takes them in the order of its equation B2.
+        "paper" takes them in the order of its equation B2, and "isotropic" takes two triples and the bias.
         """
-        values, ties = bounded("parameters", parameters), parameter_of(symmetry)
-        if values.shape != (ties[-1] + 1,):
-            raise ValueError(f"symmetry {symmetry!r} has {ties[-1] + 1} parameters, got shape {values.shape}")
-        entries = values[ties]
+        values, ties = bounded("parameters", parameters), basis(symmetry)
+        if values.shape != (len(ties),):
+            raise ValueError(f"symmetry {symmetry!r} has {len(ties)} parameters, got shape {values.shape}")
+        entries = values @ ties + 0.0
         return cls(entries[:9].reshape(3, 3), entries[9:18].reshape(3, 3), entries[18])
 
     def parameters(self, symmetry: Symmetry = "full") -> NDArray[np.float64]:
         """The inverse of ``from_parameters``. A template that lacks the symmetry is refused."""
-        ties = parameter_of(symmetry)
-        values = np.array(self.entries)[np.unique(ties, return_index=True)[1]]
-        if not np.array_equal(values[ties], self.entries):
+        ties = basis(symmetry)
+        values = np.array(self.entries)[ties.argmax(axis=1)]
+        if not np.array_equal(values @ ties, self.entries):
             raise ValueError(f"{self} does not have the symmetry {symmetry!r}")
         return values
 
@@ -120,4 +128,4 @@ def _taps(name: str, given: ArrayLike) -> list[float]:
         values = np.array([values, 0, 0])
     if values.shape not in ((3,), (3, 3)):
         raise ValueError(f"{name} must be 3x3, (centre, edges, corners) or one number, got shape {values.shape}")
-    return (values[_ISOTROPIC] if values.ndim == 1 else values.ravel()).tolist()
+    return (values[np.subtract(_ISOTROPIC, 1)] if values.ndim == 1 else values.ravel()).tolist()

@@ -1,7 +1,6 @@
 """Learning a network's templates, layer by layer."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ from crossbar_sim.cellular.recipe import Recipe
 from crossbar_sim.cellular.samples import Sample
 from crossbar_sim.cellular.simulation import Options, simulate
 from crossbar_sim.cellular.starts import starts
-from crossbar_sim.cellular.template import ENTRIES, Template, nearest_parameters, parameter_of
+from crossbar_sim.cellular.template import ENTRIES, Template, basis, nearest_parameters, quarter_turns
 
 Entries = NDArray[np.float64]
 Report = Callable[[str, int, int], None]
@@ -39,7 +38,7 @@ class Training(NamedTuple):
     """What ``train`` found."""
 
     networks: list[Network]
-    """The network as it stood with 1, 2, ... S layers."""
+    """The network as it stood after each template was learned."""
     searches: list[Search]
 
     @property
@@ -58,17 +57,18 @@ class Objective:
         if cells > MOST_CELLS:
             raise ValueError(f"training takes at most {MOST_CELLS:,} cells, got {cells:,}: use a smaller size")
         self.batches, self.runs = costs.batches(samples, self.layout.processing), draws * len(samples)
+        self.turns, depth = recipe.turns, recipe.layers * recipe.turns
         self.factors = []  # for each batch, (layers, draws, samples, 19)
         for number, batch in enumerate(self.batches):
             shape = (draws + 1) // 2, len(batch.samples), ENTRIES
-            errors = np.array([seeds.stream(seed, "chips", number, i).normal(size=shape) for i in range(recipe.layers)])
+            errors = np.array([seeds.stream(seed, "chips", number, i).normal(size=shape) for i in range(depth)])
             # Opposite errors in pairs leave the swarm no lucky mean to fit.
             self.factors.append(1 + recipe.variation * np.concatenate([errors, -errors], axis=1)[:, :draws])
         self.keep(np.empty((0, ENTRIES)))
 
     def keep(self, layers: Entries) -> None:
         """Fix the first layers, (any, 19), and remember their outputs."""
-        self.kept = len(layers)
+        self.kept = len(layers) * self.turns
         self.outputs = [self._propagate(layers[None], number, 0, None) for number in range(len(self.batches))]
 
     def __call__(self, candidates: Entries) -> NDArray[np.float64]:
@@ -84,7 +84,8 @@ class Objective:
     def _propagate(self, candidates: Entries, number: int, first: int, output: NDArray | None) -> NDArray | None:
         """One batch's outputs, (candidates, draws, samples, rows, columns), from layer ``first`` on."""
         u = self.batches[number].inputs
-        for layer, factors in zip(candidates.swapaxes(0, 1), self.factors[number][first:], strict=False):
+        layers = quarter_turns(candidates, self.turns).swapaxes(0, 1)
+        for layer, factors in zip(layers, self.factors[number][first:], strict=False):
             entries = layer[:, None, None] * factors
             shape = (*entries.shape[:-1], *u.shape[1:])
             images, initial = self.layout.connect(u, output)
@@ -129,25 +130,25 @@ def train(
         report("Layers", layer - 1, recipe.layers)
         candidates = [*given, layers[-1], unchanged] if len(layers) else given
         stages = _learn_layer(objective, recipe, candidates, seeds.derive(seed, "layer", layer))
-        layers = np.vstack([layers, list(stages.values())[-1].position[parameter_of(recipe.symmetry)]])
+        layers = np.vstack([layers, list(stages.values())[-1].position @ basis(recipe.symmetry)])
         stages["biases"] = _retune_biases(objective, recipe, layers, seeds.derive(seed, "biases", layer))
         layers[:, -1] = stages["biases"].position
         objective.keep(layers)
         result.searches.extend(Search(layer, stage, best.history) for stage, best in stages.items())
-        description = f"{recipe.task}, trained on {len(samples)} pictures with seed {seed}"
-        result.networks.append(Network([Template.from_parameters(row) for row in layers], recipe.layout, description))
+        templates = [Template.from_parameters(row) for row in quarter_turns(layers, recipe.turns)]
+        result.networks.append(Network(templates, recipe.layout))
     report("Layers", recipe.layers, recipe.layers)
     return result
 
 
 def _learn_layer(objective: Objective, recipe: Recipe, known: list[Entries], seed: int) -> dict[str, Optimum]:
-    ties = parameter_of(recipe.symmetry)
+    ties = basis(recipe.symmetry)
 
     def cost(parameters: Entries) -> NDArray[np.float64]:
-        return objective(parameters[:, None, ties])
+        return objective(parameters[:, None] @ ties)
 
-    positions = np.unique(list(map(partial(nearest_parameters, symmetry=recipe.symmetry), known)), axis=0)
-    stages = {"swarm": recipe.swarm.minimise(cost, ties[-1] + 1, starts=positions, seed=seed)}
+    positions = np.unique(nearest_parameters(np.reshape(known, (-1, ENTRIES)), recipe.symmetry), axis=0)
+    stages = {"swarm": recipe.swarm.minimise(cost, len(ties), starts=positions, seed=seed)}
     if recipe.quantiser:
         swarm = recipe.swarm.replace(iterations=recipe.retraining, flights=1)
         rounds = recipe.quantiser.quantise(cost, stages["swarm"].position, recipe.symmetry, swarm, seed=seed)

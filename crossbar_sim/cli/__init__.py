@@ -6,6 +6,9 @@ import typer
 
 from crossbar_sim.cli.device import device
 from crossbar_sim.cli.device_import import fit, levels
+from crossbar_sim.cli.cellular import edges, segment
+from crossbar_sim.cli.cellular_experiment import cellular
+from crossbar_sim.cli.cellular_training import train_templates
 from crossbar_sim.cli.ensemble import ensemble
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -20,6 +23,10 @@ app.command()(ensemble)
 app.command()(device)
 app.command()(fit)
 app.command()(levels)
+app.command()(edges)
+app.command()(segment)
+app.command()(train_templates)
+app.command()(cellular)
 
 
 def main() -> None:

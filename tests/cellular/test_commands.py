@@ -1,0 +1,117 @@
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+import crossbar_sim as xs
+from crossbar_sim import cellular, cli
+from tests.cellular.test_training import quick, scenes
+
+
+@pytest.fixture
+def command(monkeypatch, tmp_path, capsys):
+    """Runs the command line in an empty folder, and returns its error message or else what it printed."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(line):
+        monkeypatch.setattr(sys, "argv", ["crossbar-sim", *line.split()])
+        with pytest.raises(SystemExit) as end:
+            cli.main()
+        return end.value.code or capsys.readouterr().out
+
+    return run
+
+
+def write_scenes(folder, task, seed=0):
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, scene in enumerate(scenes(task, seed)):
+        Image.fromarray((65535 * scene.picture).astype(np.uint16)).save(folder / f"{number}.png")
+        cellular.write_mask(folder / f"{number}.{'edges' if task == 'edges' else 'mask'}.png", scene.gold)
+
+
+@pytest.mark.parametrize("task", ["edges", "segment"])
+def test_shipped_commands_and_each_of_their_options(task, command, tmp_path):
+    write_scenes(tmp_path, task)
+    xs.Hardware(adc_bits=3).save("coarse.toml")
+    network, picture = cellular.Network.shipped(task), cellular.read_image("0.png")
+    for options, expected in {
+        "": network(picture),
+        "--size 12": network.with_processing(size=12)(picture),
+        "--invert": network(1 - picture),
+        "--hardware coarse.toml": network(picture, hardware=xs.Hardware(adc_bits=3)),
+    }.items():
+        assert "Wrote new/out.png: 48x48" in command(f"{task} 0.png --out new/out.png {options}")
+        np.testing.assert_array_equal(cellular.read_mask("new/out.png"), expected)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("edges 0.png --out ./0.png", "would overwrite the input"),
+        ("edges 0.png --out out.jpg", "without loss"),
+        ("segment absent.png --out out.png", "absent.png"),
+        ("edges 0.png --out out.png --templates 1.png", "1.png is not a file of templates"),
+        ("train-templates edges . --out 0.png", "must end in .json"),
+        ("train-templates edges . --out a.json --layers 0", "layers = 0"),
+        ("train-templates segment . --out a.json", "0.png has no mask"),
+        ("cellular --segment absent", "absent"),
+    ],
+)
+def test_bad_input_gives_one_message_and_touches_nothing(line, message, command, tmp_path):
+    write_scenes(tmp_path, "edges")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    error = command(line)
+    assert error.startswith("Error: ")
+    assert message in error
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_templates_trained_on_a_folder_are_used(command, tmp_path):
+    write_scenes(tmp_path / "data" / "train", "segment")
+    write_scenes(tmp_path / "data" / "test", "segment", seed=1)
+    quick("segment").save("quick.toml")
+    options = "--recipe quick.toml --layers 1 --size 16 --symmetry paper --strategy nn"
+    assert "on 4 test pictures" in command(f"train-templates segment data --out mine.json {options}")
+    network = cellular.Network.load("mine.json")
+    assert (len(network.templates), network.processing.size, len(network.templates[0].parameters("paper"))) == (
+        1,
+        16,
+        11,
+    )
+    command("segment data/test/0.png --out out.png --templates mine.json")
+    np.testing.assert_array_equal(cellular.read_mask("out.png"), network(cellular.read_image("data/test/0.png")))
+
+
+@pytest.mark.parametrize(("task", "number", "score"), [("edges", 1, "FOM"), ("segment", 2, "Dice")])
+def test_the_experiment_writes_its_tables_and_figures(task, number, score, command, tmp_path):
+    write_scenes(tmp_path / "data", task)
+    quick(task).save("quick.toml")
+    assert f"table-d{number}.csv" in command(f"cellular --{task} data --{task}-recipe quick.toml --draws 2 --out out")
+    comparison, variation, hardware = (
+        pd.read_csv(f"out/{name}.csv")[score] for name in (f"table-c{number}", f"table-d{number}", f"{task}-hardware")
+    )
+    network, (_, test) = cellular.Network.load(f"out/{task}-templates.json"), cellular.load_split("data", task)
+    metric = cellular.figure_of_merit if task == "edges" else cellular.dice
+    expected = np.mean([metric(network(sample.picture), sample.gold) for sample in test])
+    assert [comparison.iloc[-1], variation[0], hardware[0]] == pytest.approx([expected] * 3)
+    assert variation.nunique() == 5
+    assert hardware.min() < expected
+    assert len(list(tmp_path.glob(f"out/{task}-*.png"))) == 3
+
+
+def test_cellular_commands_do_not_import_torch(tmp_path):
+    write_scenes(tmp_path, "edges")
+    code = """
+import sys
+from crossbar_sim import cellular, cli
+assert "numba" not in sys.modules
+cli.app([*sys.argv[1:]], standalone_mode=False)
+import crossbar_sim.cellular.plots
+[getattr(cellular, name) for name in cellular.__all__]
+assert "torch" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", code, "edges", tmp_path / "0.png", "--out", tmp_path / "out.png"], check=True)
+    assert cellular.read_mask(tmp_path / "out.png").any()
