@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -42,7 +41,7 @@ def _gradient(operator: Callable[[NDArray], NDArray], u: NDArray, level: float) 
 
 
 def _canny(u: NDArray, sigma: float, high: float, ratio: float) -> NDArray[np.bool_]:
-    level = high / sigma  # smoothing lowers the slope of a step
+    level = high / np.hypot(1, sigma)  # smoothing lowers the slope of a step
     return feature.canny(u, sigma, ratio * level, level, mode="nearest")
 
 
@@ -66,8 +65,8 @@ METHODS: dict[Task, dict[str, tuple[Marker, dict[str, Iterable[float]]]]] = {
         "Sobel": (partial(_gradient, filters.sobel), _LEVELS),
         "Roberts": (partial(_gradient, filters.roberts), _LEVELS),
         "Prewitt": (partial(_gradient, filters.prewitt), _LEVELS),
-        "Canny": (_canny, {"sigma": (0.5, 1, 2, 3), "high": np.geomspace(0.3, 4, 12), "ratio": (0.5, 0.8)}),
-        "Standard CNN": (partial(_standard, LIBRARY["edge"].template), {"bias": -np.geomspace(0.1, 8, 32)}),
+        "Canny": (_canny, {"sigma": (0, 1, 2, 3), "high": np.geomspace(0.4, 5, 16), "ratio": (0.5, 0.8)}),
+        "Standard CNN": (partial(_standard, LIBRARY["edge"].template), {"bias": -np.geomspace(0.02, 8, 48)}),
     },
     "segment": {
         "Fixed ellipse": (_ellipse, {"radius": np.linspace(0.1, 0.5, 41)}),
@@ -80,13 +79,11 @@ METHODS: dict[Task, dict[str, tuple[Marker, dict[str, Iterable[float]]]]] = {
 def tune_baseline(task: Task, name: str, samples: Sequence[Sample], processing: Processing) -> Baseline:
     """The method with the settings, from a grid, that give the best FOM or Dice on ``samples``."""
     if name not in METHODS.get(task, ()):
-        raise ValueError(
-            f"no baseline {name!r} for the task {task!r}: there are { {k: list(v) for k, v in METHODS.items()} }"
-        )
+        raise ValueError(f"the task {task!r} has the baselines {list(METHODS.get(task, ()))}, got {name!r}")
     (marker, grid), groups = METHODS[task][name], costs.batches(samples, processing)
     cost = costs.COSTS["fom" if task == "edges" else "dice"]
 
-    def total(baseline: Baseline) -> Any:
+    def total(baseline: Baseline) -> float:
         return sum(cost(np.stack([baseline.output(u) for u in batch.inputs]), batch).sum() for batch in groups)
 
     choices = (dict(zip(grid, map(float, values), strict=True)) for values in product(*grid.values()))

@@ -33,6 +33,7 @@ class Experiment:
         Every method of the comparison, by name.
     trainings
         By family: "PSO mCNN" is not quantised, "Quantised CNN" has no memristor, and "QA-mCNN" has both.
+        For edges, "B2" marks the paper's own form: one layer with the symmetry of its equation B2.
     """
 
     def __init__(
@@ -50,7 +51,11 @@ class Experiment:
             raise ValueError("the experiment needs at least one test sample")
         self.recipe, self.seed, self.score = recipe, seed, Scorer(test, recipe.task)
         self._report: Report = lambda stage, done, total: report(f"{recipe.task}: {stage}", done, total)
-        layout, recipes = recipe.layout, {"PSO mCNN": recipe.replace(quantiser=None)}
+        layout, recipes = recipe.layout, {}
+        if recipe.task == "edges":
+            single = recipe.replace(layers=1, turns=1, symmetry="paper")
+            recipes = {"B2 PSO mCNN": single.replace(quantiser=None), "B2 QA-mCNN": single}
+        recipes["PSO mCNN"] = recipe.replace(quantiser=None)
         if recipe.task == "segment":
             recipes["Quantised CNN"] = recipe.replace(layout=layout.replace(cell=layout.cell.replace(memristive=False)))
         recipes["QA-mCNN"] = recipe

@@ -53,9 +53,9 @@ class Recipe(Part):
     cost: Literal["fom", "dice", "b6"] = "dice"
     swarm: Swarm = field(default_factory=Swarm)
     quantiser: Quantiser | None = field(default_factory=Quantiser)
-    retraining: Count = 10
+    retraining: Count = 5
     variation: Fraction = 0.1
-    draws: Annotated[int, Field(ge=1, le=256)] = 2
+    draws: Annotated[int, Field(ge=1, le=256)] = 4
 
     def __post_init__(self) -> None:
         if self.layout.duration is None:
@@ -69,7 +69,21 @@ class Recipe(Part):
     def default(cls, task: Task) -> "Recipe":
         """Our settings for "edges" or "segment"."""
         if task == "edges":
-            layout = Layout(initial=-1, duration=2, boundary="zero-flux", processing=Processing(size=160))
-            return cls(task, layout=layout, layers=1, turns=4, symmetry="gradient", cost="fom")
-        layout = Layout(duration=4, processing=Processing(size=24, contrast="equalise", largest=True))
-        return cls(task, layout=layout, symmetry="isotropic", quantiser=Quantiser(-2, 1), draws=8)
+            return cls(
+                task,
+                layout=Layout(initial=-1, duration=1, boundary="zero-flux", processing=Processing(size=200, blur=1.2)),
+                layers=1,
+                turns=4,
+                symmetry="gradient",
+                cost="fom",
+                swarm=Swarm(iterations=20, speed=0.5),
+                quantiser=Quantiser(-1, 2),
+            )
+        return cls(
+            task,
+            layout=Layout(duration=4, processing=Processing(size=24, contrast="equalise", largest=True)),
+            symmetry="isotropic",
+            swarm=Swarm(iterations=30),
+            quantiser=Quantiser(-2, 1),
+            draws=8,
+        )

@@ -29,7 +29,7 @@ class Search(NamedTuple):
     layer: int
     """From 1."""
     stage: str
-    """"swarm", "round N" of quantisation, or "biases"."""
+    """"swarm", "round N" of quantisation, "start" if a known template did better than those, or "biases"."""
     history: NDArray[np.float64]
     """The lowest cost so far, at each iteration."""
 
@@ -123,8 +123,9 @@ def train(
         raise ValueError(f"there is nothing to learn: none of the {len(samples)} masks has a marked pixel")
     objective = Objective(samples, recipe, costs.COSTS[recipe.cost] if cost is None else costs.user_cost(cost), seed)
     given = [np.array(template.entries) for template in (starts(recipe.task) if known is None else known)]
-    # With this start, a new layer can always leave the output as it is.
-    unchanged = np.array((Template(2, 0) if recipe.layout.link == "state" else Template(2, 8)).entries)
+    # With this start, a new layer keeps the sign of every output.
+    top = recipe.quantiser.levels[-1] if recipe.quantiser else 2
+    unchanged = np.array((Template(top, 0) if recipe.layout.link == "state" else Template(0, top)).entries)
     layers, result = np.empty((0, ENTRIES)), Training([], [])
     for layer in range(1, recipe.layers + 1):
         report("Layers", layer - 1, recipe.layers)
@@ -153,6 +154,10 @@ def _learn_layer(objective: Objective, recipe: Recipe, known: list[Entries], see
         swarm = recipe.swarm.replace(iterations=recipe.retraining, flights=1)
         rounds = recipe.quantiser.quantise(cost, stages["swarm"].position, recipe.symmetry, swarm, seed=seed)
         stages |= {f"round {number}": best for number, best in enumerate(rounds, 1)}
+        # Coarse levels can lose all that the swarm found, and then a start that lies on them is better.
+        exact = positions[np.isin(positions[:, :-1], recipe.quantiser.levels).all(axis=1)]
+        if (theirs := cost(exact)).min(initial=np.inf) < rounds[-1].cost:
+            stages["start"] = Optimum(exact[theirs.argmin()], theirs.min(), theirs.min(keepdims=True))
     return stages
 
 

@@ -65,7 +65,7 @@ def _run(experiment: "Experiment", draws: int, folder: Path) -> dict[str, "pd.Da
             table.to_csv(temporary, index=False)
         return {name: table}
 
-    task, layers, shown = experiment.recipe.task, experiment.recipe.layers, experiment.score.samples[:SHOWN]
+    task, layers, shown = experiment.recipe.task, len(experiment.network.templates), experiment.score.samples[:SHOWN]
     number, history = 1 if task == "edges" else 2, experiment.convergence()
     experiment.network.save(folder / f"{task}-templates.json")
     save(f"{task}-convergence", history)
@@ -73,7 +73,7 @@ def _run(experiment: "Experiment", draws: int, folder: Path) -> dict[str, "pd.Da
     methods = {
         name: method
         for name, method in experiment.methods.items()
-        if "S =" not in name or name.startswith("QA") or name.endswith(f"S = {layers}")
+        if "S =" not in name or "QA" in name or name.endswith(f"S = {layers}")
     }
     for name, figure in (
         ("comparison", plots.comparison_figure(shown, methods)),

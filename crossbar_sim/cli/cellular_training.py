@@ -33,6 +33,7 @@ def train_templates(
     layers: Annotated[int | None, Option(help="Templates to learn, one after another.")] = None,
     turns: Annotated[int | None, Option(help="4 uses each template in all four orientations, and 1 once.")] = None,
     size: Size = None,
+    blur: Annotated[float | None, Option(help="Gaussian blur before the cells, in cells.")] = None,
     cost: Annotated[Literal["fom", "dice", "b6"] | None, Option(help="What to optimise.")] = None,
     symmetry: Annotated[
         Literal["full", "paper", "point", "convergent", "isotropic", "gradient"] | None,
@@ -61,6 +62,8 @@ def train_templates(
     chosen = load_recipe(task, recipe).replace(**{name: value for name, value in given.items() if value is not None})
     if size is not None:
         chosen = chosen.replace(layout=chosen.layout.with_processing(size=size or None))
+    if blur is not None:
+        chosen = chosen.replace(layout=chosen.layout.with_processing(blur=blur))
     if strategy:
         quantiser = None if strategy == "none" else (chosen.quantiser or Quantiser()).replace(strategy=strategy)
         chosen = chosen.replace(quantiser=quantiser)
