@@ -128,7 +128,7 @@ def train(
     unchanged = np.array((Template(top, 0) if recipe.layout.link == "state" else Template(0, top)).entries)
     layers, result = np.empty((0, ENTRIES)), Training([], [])
     for layer in range(1, recipe.layers + 1):
-        report("Layers", layer - 1, recipe.layers)
+        report("Templates learned", layer - 1, recipe.layers)
         candidates = [*given, layers[-1], unchanged] if len(layers) else given
         stages = _learn_layer(objective, recipe, candidates, seeds.derive(seed, "layer", layer))
         layers = np.vstack([layers, list(stages.values())[-1].position @ basis(recipe.symmetry)])
@@ -138,7 +138,7 @@ def train(
         result.searches.extend(Search(layer, stage, best.history) for stage, best in stages.items())
         templates = [Template.from_parameters(row) for row in quarter_turns(layers, recipe.turns)]
         result.networks.append(Network(templates, recipe.layout))
-    report("Layers", recipe.layers, recipe.layers)
+    report("Templates learned", recipe.layers, recipe.layers)
     return result
 
 

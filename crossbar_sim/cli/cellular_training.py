@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -23,6 +23,10 @@ def load_recipe(task: "Task", path: Path | None) -> "Recipe":
     return recipe
 
 
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
 def train_templates(
     task: Annotated[Literal["edges", "segment"], Argument(help="What to learn.", show_default=False)],
     out: Annotated[Path, Option(help="The JSON file to write.", show_default=False)],
@@ -34,6 +38,7 @@ def train_templates(
     turns: Annotated[int | None, Option(help="4 uses each template in all four orientations, and 1 once.")] = None,
     size: Size = None,
     blur: Annotated[float | None, Option(help="Gaussian blur before the cells, in cells.")] = None,
+    contrast: Annotated[Literal["stretch", "equalise"] | None, Option(help="How contrast is enhanced.")] = None,
     cost: Annotated[Literal["fom", "dice", "b6"] | None, Option(help="What to optimise.")] = None,
     symmetry: Annotated[
         Literal["full", "paper", "point", "convergent", "isotropic", "gradient"] | None,
@@ -58,12 +63,10 @@ def train_templates(
     if out.suffix.lower() != ".json":
         raise ValueError(f"--out {out} must end in .json")
     protect(out, recipe)
-    given = {"layers": layers, "turns": turns, "cost": cost, "symmetry": symmetry}
-    chosen = load_recipe(task, recipe).replace(**{name: value for name, value in given.items() if value is not None})
+    chosen = load_recipe(task, recipe).replace(**_given(layers=layers, turns=turns, cost=cost, symmetry=symmetry))
+    chosen = chosen.replace(layout=chosen.layout.with_processing(**_given(blur=blur, contrast=contrast)))
     if size is not None:
         chosen = chosen.replace(layout=chosen.layout.with_processing(size=size or None))
-    if blur is not None:
-        chosen = chosen.replace(layout=chosen.layout.with_processing(blur=blur))
     if strategy:
         quantiser = None if strategy == "none" else (chosen.quantiser or Quantiser()).replace(strategy=strategy)
         chosen = chosen.replace(quantiser=quantiser)
