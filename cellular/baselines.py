@@ -59,7 +59,7 @@ def _ellipse(u: NDArray, radius: float) -> NDArray[np.bool_]:
     return np.hypot(rows[:, None], columns) <= radius
 
 
-_LEVELS = {"level": np.geomspace(0.02, 1, 48)}
+_LEVELS: dict[str, Iterable[float]] = {"level": np.geomspace(0.02, 1, 48)}
 METHODS: dict[Task, dict[str, tuple[Marker, dict[str, Iterable[float]]]]] = {
     "edges": {
         "Sobel": (partial(_gradient, filters.sobel), _LEVELS),

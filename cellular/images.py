@@ -3,6 +3,7 @@
 import os
 import warnings
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -64,19 +65,19 @@ def write_mask(path: str | os.PathLike[str], mask: NDArray[np.bool_]) -> None:
 
 def _read(path: Path) -> tuple[Floats, Floats | None]:
     """Grey values, and opacity unless all is opaque."""
-    with path.open("rb") as file:
+    with path.open("rb") as file:  # given a name, Pillow maps a rotated TIFF into memory with its sides swapped
         dicom = file.read(132)[128:] == b"DICM" or path.suffix.lower() in (".dcm", ".dicom")
-    try:
-        return (_read_dicom(path), None) if dicom else _read_picture(path)
-    except Image.UnidentifiedImageError:
-        raise ValueError(f"{path}: not a picture that can be read as {', '.join(FORMATS)} or DICOM") from None
-    except Exception as error:  # decoders raise many kinds for a damaged file
-        raise ValueError(f"{path}: {error}") from error
+        try:
+            return (_read_dicom(path), None) if dicom else _read_picture(file)
+        except Image.UnidentifiedImageError:
+            raise ValueError(f"{path}: not a picture that can be read as {', '.join(FORMATS)} or DICOM") from None
+        except Exception as error:  # decoders raise many kinds for a damaged file
+            raise ValueError(f"{path}: {error}") from error
 
 
-def _read_picture(path: Path) -> tuple[Floats, Floats | None]:
+def _read_picture(file: BinaryIO) -> tuple[Floats, Floats | None]:
     with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-        picture = Image.open(path, formats=FORMATS)
+        picture = Image.open(file, formats=FORMATS)
     with picture:
         _check_size(*picture.size, 1 if picture.format == "MPO" else getattr(picture, "n_frames", 1))
         inverted = getattr(picture, "tag_v2", {}).get(_PHOTOMETRIC) == _WHITE_IS_ZERO
@@ -85,10 +86,10 @@ def _read_picture(path: Path) -> tuple[Floats, Floats | None]:
             values = _deep(np.asarray(picture))
             return 1 - values if inverted else values, None
         if picture.mode == "LAB":
-            return grey(picture.getchannel("L")), None
+            return grey(np.asarray(picture.getchannel("L"))), None
         colour = picture.convert("RGBA" if picture.has_transparency_data else "RGB")
-    clear = colour.mode == "RGBA" and colour.getchannel("A").getextrema() != (255, 255)
-    return np.asarray(colour.convert("F")) / 255, grey(colour.getchannel("A")) if clear else None
+    alpha = np.asarray(colour.getchannel("A") if colour.mode == "RGBA" else 255)
+    return np.asarray(colour.convert("F")) / 255, grey(alpha) if alpha.min() < 255 else None
 
 
 def _read_dicom(path: Path) -> Floats:

@@ -51,11 +51,11 @@ def overlap(mask: ArrayLike, gold: ArrayLike) -> Overlap:
     0.5
     """
     found, true = _marked(mask, gold)
-    size, area, both = (np.count_nonzero(pixels) for pixels in (found, true, found & true))
+    size, area, both = (int(np.count_nonzero(pixels)) for pixels in (found, true, found & true))
     extra, missed, union = size - both, area - both, max(size + area - both, 1)
     agreement = max(1 - abs(area - size) / max(area, 1), 0.0)
-    scores = dice_ratio(both, size, area), agreement, extra / union, missed / union, 1 - (extra + missed) / true.size
-    return Overlap(*map(float, scores))
+    accuracy = 1 - (extra + missed) / true.size
+    return Overlap(float(dice_ratio(both, size, area)), agreement, extra / union, missed / union, accuracy)
 
 
 def dice(mask: ArrayLike, gold: ArrayLike) -> float:

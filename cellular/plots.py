@@ -46,7 +46,7 @@ def variation_figure(samples: Sequence[Sample], network: Network, seed: int) -> 
         f"sigma = {sigma}, {'same' if same else 'different'} by layer": network.varied(sigma, same=same, seed=seed)
         for sigma, same in product(SIGMAS, (True, False))
     }
-    return comparison_figure(samples, {"Exact": network} | varied)
+    return comparison_figure(samples, {"Exact": network, **varied})
 
 
 def convergence_figure(history: pd.DataFrame) -> Figure:

@@ -198,7 +198,7 @@ def simulate(entries: NDArray[np.float64], images: NDArray[np.float32], initial:
     arrays = Arrays(
         options.cell,
         options.boundary,
-        np.require(images, np.float32, "CAW"),
+        np.require(images, np.float32, ["C", "A", "W"]),
         np.arange(len(entries)) % len(images),
         entries,
         step,
@@ -240,15 +240,15 @@ def _schedule(
 def _integrator(arrays: Arrays, options: Options) -> Any:
     if options.hardware is None and options.method == "euler":
         return integrators.advance_compiled
-    runs = [
-        (entries, arrays.images[i], options.boundary)
-        for entries, i in zip(arrays.entries, arrays.image_of, strict=True)
+    hardware, boundary = options.hardware, options.boundary
+    runs = zip(arrays.entries, (arrays.images[i] for i in arrays.image_of), strict=True)
+    drives: list[Drive] = [
+        Pairs(entries, image, boundary, hardware, options.calibration, options.per_cell, options.seed)
+        if hardware
+        else integrators.exact_drive(entries, image, boundary)
+        for entries, image in runs
     ]
-    if options.hardware is None:
-        return partial(integrators.advance_plainly, integrators.rk4, [integrators.exact_drive(*one) for one in runs])
-    chip = options.hardware, options.calibration, options.per_cell, options.seed
-    drives: list[Drive] = [Pairs(*one, *chip) for one in runs]
-    return partial(integrators.advance_plainly, integrators.euler, drives)
+    return partial(integrators.advance_plainly, integrators.euler if hardware else integrators.rk4, drives)
 
 
 def _signal(name: str, values: ArrayLike) -> NDArray[np.float32]:

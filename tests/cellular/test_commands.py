@@ -1,28 +1,18 @@
-import subprocess
-import sys
-
 import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
 
 import crossbar_sim as xs
-from crossbar_sim import cellular, cli
+from crossbar_sim import cellular
 from tests.cellular.test_training import quick, scenes
 
 
 @pytest.fixture
-def command(monkeypatch, tmp_path, capsys):
-    """Runs the command line in an empty folder, and returns its error message or else what it printed."""
+def command(command, monkeypatch, tmp_path):
+    """Runs a whole line, in an empty folder."""
     monkeypatch.chdir(tmp_path)
-
-    def run(line):
-        monkeypatch.setattr(sys, "argv", ["crossbar-sim", *line.split()])
-        with pytest.raises(SystemExit) as end:
-            cli.main()
-        return end.value.code or capsys.readouterr().out
-
-    return run
+    return lambda line, **options: command(*line.split(), **options)
 
 
 def write_scenes(folder, task, seed=0):
@@ -63,7 +53,7 @@ def test_shipped_commands_and_each_of_their_options(task, command, tmp_path):
 def test_bad_input_gives_one_message_and_touches_nothing(line, message, command, tmp_path):
     write_scenes(tmp_path, "edges")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    error = command(line)
+    error = command(line, fails=True)
     assert error.startswith("Error: ")
     assert message in error
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
@@ -102,16 +92,16 @@ def test_the_experiment_writes_its_tables_and_figures(task, number, score, comma
     assert len(list(tmp_path.glob(f"out/{task}-*.png"))) == 3
 
 
-def test_cellular_commands_do_not_import_torch(tmp_path):
+def test_cellular_commands_do_not_import_torch(tmp_path, python):
     write_scenes(tmp_path, "edges")
     code = """
 import sys
 from crossbar_sim import cellular, cli
 assert "numba" not in sys.modules
-cli.app([*sys.argv[1:]], standalone_mode=False)
+cli.app(sys.argv[1:], standalone_mode=False)
 import crossbar_sim.cellular.plots
 [getattr(cellular, name) for name in cellular.__all__]
 assert "torch" not in sys.modules
 """
-    subprocess.run([sys.executable, "-c", code, "edges", tmp_path / "0.png", "--out", tmp_path / "out.png"], check=True)
+    python(code, "edges", tmp_path / "0.png", "--out", tmp_path / "out.png")
     assert cellular.read_mask(tmp_path / "out.png").any()

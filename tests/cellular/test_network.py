@@ -101,7 +101,7 @@ def test_bad_json_names_the_file_and_the_cause(tmp_path, change, message):
 
 @pytest.mark.parametrize(("task", "least"), [("edges", 0.8), ("segment", 0.85)])
 def test_shipped_networks_are_quantised_and_work_on_new_scenes(task, least):
-    network, score = Network.shipped(task), cellular.Scorer(cellular.generate_scenes(task, 6, seed=99), task)
+    network, score = Network.shipped(task), cellular.Scorer(cellular.generate_scenes(task, 20, seed=99), task)
     assert np.isin(
         [one.entries[:18] for one in network.templates], cellular.Recipe.default(task).quantiser.levels
     ).all()

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
@@ -22,7 +24,7 @@ def test_every_step_reads_a_crossbar_on_patches(hardware):
     states = cellular.run(template, u, initial=x, duration=1.25, step=0.25, record=1, **options).trajectory.state
     ranges = xs.Calibration(dac_range=1, adc_range=np.abs(template.entries).sum())
     array = xs.Crossbar(np.array(template.entries)[:, None], hardware, calibration=ranges, seed=7)
-    for before, after in zip(states[:-1], states[1:], strict=True):
+    for before, after in pairwise(states):
         total = array(patches(before.clip(-1, 1), u)).reshape(u.shape)
         np.testing.assert_allclose(after, (before + total / 4) / 1.25, atol=1e-5)
 

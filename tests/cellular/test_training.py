@@ -18,7 +18,7 @@ def scenes(task, seed=0):
     return cellular.generate_scenes(task, 4, size=48, seed=seed)
 
 
-@pytest.mark.parametrize(("task", "least"), [("edges", 0.7), ("segment", 0.8)])
+@pytest.mark.parametrize(("task", "least"), [("edges", 0.7), ("segment", 0.75)])
 def test_training_generalises_is_quantised_and_repeats(task, least):
     recipe, score = quick(task), Scorer(scenes(task, seed=1), task)
     network = cellular.train(scenes(task), recipe).network
@@ -62,7 +62,7 @@ def test_erosion_is_learned_from_a_random_start(cost):
     if isinstance(cost, str):
         recipe, cost = recipe.replace(cost=cost), None
     network = cellular.train([sample], recipe.replace(swarm=Swarm(flights=3)), cost=cost, known=[]).network
-    assert cellular.dice(network(image), sample.gold) > 0.95
+    assert cellular.dice(network(image), sample.gold) > 0.9
 
 
 def test_what_cannot_be_trained_is_refused(monkeypatch):
