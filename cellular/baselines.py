@@ -12,7 +12,7 @@ from skimage import feature, filters
 from crossbar_sim.cellular import costs
 from crossbar_sim.cellular.cell import Cell
 from crossbar_sim.cellular.library import LIBRARY
-from crossbar_sim.cellular.processing import Processing
+from crossbar_sim.cellular.processing import Processing, off_centre
 from crossbar_sim.cellular.samples import Sample, Task
 from crossbar_sim.cellular.simulation import run
 from crossbar_sim.cellular.template import Template
@@ -55,8 +55,11 @@ def _otsu(u: NDArray) -> NDArray[np.bool_]:
 
 
 def _ellipse(u: NDArray, radius: float) -> NDArray[np.bool_]:
-    rows, columns = ((np.arange(side) + 0.5) / side - 0.5 for side in u.shape)
-    return np.hypot(rows[:, None], columns) <= radius
+    return off_centre(u.shape) <= radius
+
+
+def _centred_threshold(u: NDArray, pull: float, level: float) -> NDArray[np.bool_]:
+    return u - pull * off_centre(u.shape) ** 2 > level
 
 
 _LEVELS: dict[str, Iterable[float]] = {"level": np.geomspace(0.02, 1, 48)}
@@ -71,6 +74,7 @@ METHODS: dict[Task, dict[str, tuple[Marker, dict[str, Iterable[float]]]]] = {
     "segment": {
         "Fixed ellipse": (_ellipse, {"radius": np.linspace(0.1, 0.5, 41)}),
         "Otsu": (_otsu, {}),
+        "Centred threshold": (_centred_threshold, {"pull": np.geomspace(1, 32, 11), "level": np.linspace(-3, 1, 41)}),
         "Standard CNN": (partial(_standard, LIBRARY["majority"].template), {"bias": np.linspace(-8, 8, 33)}),
     },
 }

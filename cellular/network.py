@@ -14,12 +14,13 @@ from pydantic import Field
 from crossbar_sim import files, seeds
 from crossbar_sim.cellular.cell import Cell
 from crossbar_sim.cellular.integrators import Boundary
-from crossbar_sim.cellular.processing import Processing
+from crossbar_sim.cellular.processing import Processing, off_centre
 from crossbar_sim.cellular.simulation import Result, run
 from crossbar_sim.cellular.template import ENTRIES, Template
 from crossbar_sim.settings import Part, Positive, explain, settings
 
 JSON_FORMAT = 1
+DOME = 0.3
 SHIPPED = "edges", "segment"
 
 
@@ -33,7 +34,8 @@ class Layout(Part):
         What a layer does with the output of the one before. "state" starts from it, and sees the picture again.
         "input" sees it in place of the picture.
     initial
-        x(0), where the link does not set it.
+        x(0), where the link does not set it. "centre" is a dome, 1 in the middle of the array and 0 at 0.3 of a side
+        from there. It suits pictures that were cropped around their object.
     duration
         The time constants after which each layer is read. None waits until it has settled.
     boundary, cell
@@ -42,7 +44,7 @@ class Layout(Part):
 
     _: KW_ONLY
     link: Literal["state", "input"] = "state"
-    initial: Annotated[float, Field(ge=-1, le=1)] = 0.0
+    initial: Annotated[float, Field(ge=-1, le=1)] | Literal["centre"] = 0.0
     duration: Positive | None = None
     boundary: Boundary = -1.0
     cell: Cell = field(default_factory=Cell)
@@ -50,9 +52,10 @@ class Layout(Part):
 
     def connect(self, u: NDArray, previous: NDArray | None) -> tuple[NDArray, NDArray | float]:
         """A layer's input and initial state, given the output of the layer before it, if any."""
-        if previous is None:
-            return u, self.initial
-        return (u, previous) if self.link == "state" else (previous, self.initial)
+        if previous is not None and self.link == "state":
+            return u, previous
+        initial = 1 - (off_centre(u.shape) / DOME) ** 2 if self.initial == "centre" else self.initial
+        return u if previous is None else previous, initial
 
     def with_processing(self, **changes: Any) -> Self:
         """A copy with some fields of its ``Processing`` changed."""

@@ -88,6 +88,12 @@ def grey(picture: ArrayLike) -> Floats:
     return values @ LUMA if values.ndim == 3 else values
 
 
+def off_centre(shape: tuple[int, ...]) -> Floats:
+    """Each cell's distance from the middle of an array (..., rows, columns) whose sides count as 1."""
+    rows, columns = ((np.arange(side, dtype=np.float32) + 0.5) / side - 0.5 for side in shape[-2:])
+    return np.hypot(rows[:, None], columns)
+
+
 def resized(values: NDArray, shape: tuple[int, ...], method: Image.Resampling) -> Floats:
     """``values`` resampled to ``shape``, without aliasing."""
     floats = values.astype(np.float32, copy=False)

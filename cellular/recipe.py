@@ -41,7 +41,10 @@ class Recipe(Part):
         Iterations of the swarm after each round of quantisation, and for the biases after each layer.
     variation, draws
         Each picture is shown to ``draws`` chips, whose entries err by the fraction ``variation``. That steers the swarm
-        away from templates that need exact weights.
+        away from templates that need exact weights. On half of the chips, all layers share their errors.
+    shading
+        Adds three copies of each picture under smooth random shading, this many times as strong as the picture's own
+        standard deviation. That teaches the network that its object is not always the brightest thing.
     """
 
     task: Task
@@ -56,10 +59,13 @@ class Recipe(Part):
     retraining: Count = 5
     variation: Fraction = 0.1
     draws: Annotated[int, Field(ge=1, le=256)] = 4
+    shading: Annotated[float, Field(ge=0, le=10)] = 0.0
 
     def __post_init__(self) -> None:
         if self.layout.duration is None:
             raise ValueError("layout needs a duration, because many of a swarm's templates never settle")
+        if self.shading and self.layout.processing.contrast is None:
+            raise ValueError(f"shading = {self.shading} takes grey values beyond 0 to 1, so contrast cannot be None")
         if self.quantiser and 2.0**self.quantiser.low > self.swarm.bound:
             raise ValueError(
                 f"low = {self.quantiser.low} puts every level beyond the swarm's bound, {self.swarm.bound}"
@@ -81,9 +87,10 @@ class Recipe(Part):
             )
         return cls(
             task,
-            layout=Layout(duration=4, processing=Processing(size=24, contrast="equalise", largest=True)),
+            layout=Layout(initial="centre", duration=1, processing=Processing(size=32, largest=True)),
             symmetry="isotropic",
-            swarm=Swarm(iterations=30),
+            swarm=Swarm(iterations=20, speed=0.5),
             quantiser=Quantiser(-2, 1),
-            draws=8,
+            draws=2,
+            shading=1,
         )

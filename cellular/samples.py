@@ -9,10 +9,12 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 from scipy import ndimage
 
 from crossbar_sim import seeds
 from crossbar_sim.cellular.images import SUFFIXES, read_image, read_mask
+from crossbar_sim.cellular.processing import grey, resized
 
 Task = Literal["edges", "segment"]
 
@@ -34,6 +36,13 @@ class Sample:
         object.__setattr__(self, "gold", np.asarray(self.gold) > 0)
         if self.gold.ndim != 2 or self.picture.shape[:2] != self.gold.shape:
             raise ValueError(f"{self.name}: the picture has shape {self.picture.shape}, but its mask {self.gold.shape}")
+
+
+def shaded(sample: Sample, strength: float, rng: np.random.Generator) -> Sample:
+    """A copy under smooth random shading, ``strength`` times as strong as the picture's standard deviation."""
+    values = grey(sample.picture)
+    field = resized(rng.standard_normal((4, 4)), values.shape, Image.Resampling.BICUBIC)
+    return Sample(values + strength * values.std() * field, sample.gold, sample.name)
 
 
 def outline(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:

@@ -28,8 +28,8 @@ def _edge_starts() -> list[Template]:
 
 def _region_starts() -> list[Template]:
     """Thresholds on the local mean, with neighbours that pull each other along."""
-    feedbacks = (2, 0, 0), (0, 1, 0), (2, 1, 0), (0, 1, 1), (2, 1, 1), (4, 2, 1)
-    controls = (1, 0, 0), (2, 0, 0), (4, 0, 0), (1, 1, 0), (1, 1, 1)
+    feedbacks = (1, 0, 0), (2, 0, 0), (0.5, 0.25, 0), (0, 0.5, 0.25), (0, 1, 0), (2, 1, 0), (0, 1, 1)
+    controls = (0.25, 0, 0), (0.5, 0, 0), (1, 0, 0), (2, 0, 0), (0.25, 0.25, 0), (1, 1, 0)
     return [
         Template(a, b, -level * Template(0, b).b.sum())
         for a, b, level in product(feedbacks, controls, np.linspace(-0.8, 0.8, 9))

@@ -11,7 +11,7 @@ from crossbar_sim.cellular import costs
 from crossbar_sim.cellular.network import Network
 from crossbar_sim.cellular.pso import Optimum
 from crossbar_sim.cellular.recipe import Recipe
-from crossbar_sim.cellular.samples import Sample
+from crossbar_sim.cellular.samples import Sample, shaded
 from crossbar_sim.cellular.simulation import Options, simulate
 from crossbar_sim.cellular.starts import starts
 from crossbar_sim.cellular.template import ENTRIES, Template, basis, nearest_parameters, quarter_turns
@@ -19,6 +19,7 @@ from crossbar_sim.cellular.template import ENTRIES, Template, basis, nearest_par
 Entries = NDArray[np.float64]
 Report = Callable[[str, int, int], None]
 
+SHADED_COPIES = 3
 CALL_CELLS = 1 << 20  # cells simulated in one call, so that a swarm's states never fill memory
 MOST_CELLS = 1 << 25  # in all pictures and draws together
 
@@ -62,6 +63,8 @@ class Objective:
         for number, batch in enumerate(self.batches):
             shape = (draws + 1) // 2, len(batch.samples), ENTRIES
             errors = np.array([seeds.stream(seed, "chips", number, i).normal(size=shape) for i in range(depth)])
+            alike = np.indices(shape[:2]).sum(axis=0) % 2 == 1
+            errors[:, alike] = errors[0, alike]
             # Opposite errors in pairs leave the swarm no lucky mean to fit.
             self.factors.append(1 + recipe.variation * np.concatenate([errors, -errors], axis=1)[:, :draws])
         self.keep(np.empty((0, ENTRIES)))
@@ -91,7 +94,7 @@ class Objective:
             images, initial = self.layout.connect(u, output)
             if images is not u:
                 images = np.broadcast_to(images, shape).reshape(-1, *u.shape[1:])
-            if np.ndim(initial):
+            if initial is output:
                 initial = np.broadcast_to(initial, shape).reshape(-1, *u.shape)
             state = simulate(entries.reshape(-1, len(images), ENTRIES), images, initial, self.options).state
             output = state.clip(-1, 1, out=state).reshape(shape)
@@ -121,6 +124,9 @@ def train(
     """
     if not any(sample.gold.any() for sample in samples):
         raise ValueError(f"there is nothing to learn: none of the {len(samples)} masks has a marked pixel")
+    if recipe.shading:
+        rng = seeds.stream(seed, "shading")
+        samples = [*samples, *(shaded(sample, recipe.shading, rng) for sample in samples for _ in range(SHADED_COPIES))]
     objective = Objective(samples, recipe, costs.COSTS[recipe.cost] if cost is None else costs.user_cost(cost), seed)
     given = [np.array(template.entries) for template in (starts(recipe.task) if known is None else known)]
     # With this start, a new layer keeps the sign of every output.

@@ -56,4 +56,4 @@ def protect(out: Path, *inputs: Path | None) -> None:
 
 
 edges = _command("edges", "Find the edges in a picture with a memristive cellular network.")
-segment = _command("segment", "Outline the bright mass in the middle of a picture with a memristive cellular network.")
+segment = _command("segment", "Mask the largest bright object in a picture with a memristive cellular network.")

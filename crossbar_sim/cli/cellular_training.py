@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
@@ -23,10 +23,6 @@ def load_recipe(task: "Task", path: Path | None) -> "Recipe":
     return recipe
 
 
-def _given(**options: Any) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
-
-
 def train_templates(
     task: Annotated[Literal["edges", "segment"], Argument(help="What to learn.", show_default=False)],
     out: Annotated[Path, Option(help="The JSON file to write.", show_default=False)],
@@ -37,8 +33,6 @@ def train_templates(
     layers: Annotated[int | None, Option(help="Templates to learn, one after another.")] = None,
     turns: Annotated[int | None, Option(help="4 uses each template in all four orientations, and 1 once.")] = None,
     size: Size = None,
-    blur: Annotated[float | None, Option(help="Gaussian blur before the cells, in cells.")] = None,
-    contrast: Annotated[Literal["stretch", "equalise"] | None, Option(help="How contrast is enhanced.")] = None,
     cost: Annotated[Literal["fom", "dice", "b6"] | None, Option(help="What to optimise.")] = None,
     symmetry: Annotated[
         Literal["full", "paper", "point", "convergent", "isotropic", "gradient"] | None,
@@ -63,8 +57,8 @@ def train_templates(
     if out.suffix.lower() != ".json":
         raise ValueError(f"--out {out} must end in .json")
     protect(out, recipe)
-    chosen = load_recipe(task, recipe).replace(**_given(layers=layers, turns=turns, cost=cost, symmetry=symmetry))
-    chosen = chosen.replace(layout=chosen.layout.with_processing(**_given(blur=blur, contrast=contrast)))
+    given = {"layers": layers, "turns": turns, "cost": cost, "symmetry": symmetry}
+    chosen = load_recipe(task, recipe).replace(**{name: value for name, value in given.items() if value is not None})
     if size is not None:
         chosen = chosen.replace(layout=chosen.layout.with_processing(size=size or None))
     if strategy:
