@@ -4,6 +4,7 @@ from . import export as export
 from . import measured as measured
 from . import models as models
 from . import presets as presets
+from . import studies as studies
 from .calibration import Calibration as Calibration
 from .convolution import Convolution as Convolution
 from .costs import UnitCosts as UnitCosts

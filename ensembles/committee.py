@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from crossbar_sim import checks
-from crossbar_sim.ensembles.rules import Floats, are_probabilities, combine, rule
+from crossbar_sim.ensembles import fitting
+from crossbar_sim.ensembles.rules import Floats, are_probabilities, combine
 
 
 def class_probabilities(member: Callable[[Any], Any], x: Any) -> Floats:
@@ -30,7 +31,7 @@ def class_probabilities(member: Callable[[Any], Any], x: Any) -> Floats:
 
 
 class Committee:
-    """Classifiers combined by one of ``combine``'s methods.
+    """Classifiers combined by one of the methods of ``combine`` or ``fit``.
 
     Members are converted models, ``Crossbar`` objects, or any function from samples to logits or probabilities.
     Methods that weigh members need ``fit`` first, on validation data and never on the test set.
@@ -43,11 +44,12 @@ class Committee:
     """
 
     def __init__(self, members: Sequence[Callable[[Any], Any]], method: str = "average") -> None:
-        rule(method)
+        fitting.needs_validation(method)
         self.members, self.method = list(members), method
         if not self.members:
             raise ValueError("a committee needs at least one member")
         self.accuracies: Floats | None = None
+        self.combiner: fitting.Combiner | None = None
 
     def probabilities(self, x: Any) -> Floats:
         """Every member's answer: (members, samples, classes)."""
@@ -57,9 +59,11 @@ class Committee:
         return np.stack(answers)
 
     def fit(self, x: Any, labels: ArrayLike) -> Self:
-        """Measure each member's accuracy on validation data."""
+        """Measure each member's accuracy, and fit the method, on validation data."""
         probabilities = self.probabilities(x)
-        self.accuracies = (probabilities.argmax(axis=2) == _labels(labels, *probabilities.shape[1:])).mean(axis=1)
+        truth = fitting.checked_labels(labels, *probabilities.shape[1:])
+        self.accuracies = fitting.accuracies(probabilities, truth)
+        self.combiner = fitting.fit(self.method, probabilities, truth)
         return self
 
     def predict(self, x: Any) -> NDArray[np.int64]:
@@ -69,18 +73,11 @@ class Committee:
     def score(self, x: Any, labels: ArrayLike) -> float:
         """The fraction of samples labelled correctly."""
         probabilities = self.probabilities(x)
-        return float((self._combine(probabilities) == _labels(labels, *probabilities.shape[1:])).mean())
+        return float((self._combine(probabilities) == fitting.checked_labels(labels, *probabilities.shape[1:])).mean())
 
     def _combine(self, probabilities: Floats) -> NDArray[np.int64]:
-        if self.accuracies is None and rule(self.method).weigh:
+        if self.combiner:
+            return self.combiner(probabilities)
+        if fitting.needs_validation(self.method):
             raise ValueError(f"method {self.method!r} weighs its members: call fit on validation data first")
-        return combine(self.method, probabilities, self.accuracies)
-
-
-def _labels(labels: ArrayLike, samples: int, classes: int) -> NDArray:
-    values = checks.real("labels", labels)
-    if values.shape != (samples,) or samples == 0:
-        raise ValueError(f"labels must have one entry for each of {samples} samples, got shape {values.shape}")
-    if not np.isin(values, np.arange(classes)).all():
-        raise ValueError(f"labels must be whole numbers from 0 to {classes - 1}, got {values.min()} to {values.max()}")
-    return values
+        return combine(self.method, probabilities)

@@ -61,19 +61,18 @@ class Configuration(Part):
     def recipes(self) -> list[Recipe]:
         return [Recipe(rate, momentum, self.epochs) for rate, momentum in SCHEDULES]
 
+    def network(self, index: int, data: Dataset, report: Report) -> nn.Module:
+        """One of the five, from 0: trained now, or taken from the cache."""
+        seed, progress = seeds.derive(self.seed, "network", index), partial(report, f"Training network {index + 1}")
+        return trained_lenet(data.train, self.recipes()[index], seed=seed, progress=progress)
+
 
 class Experiment:
     """The trained networks and their calibrated chips without effects, from which each trial starts."""
 
     def __init__(self, configuration: Configuration, data: Dataset, report: Report) -> None:
         self.configuration, self.validation, self.test = configuration, data.validation, data.test
-        self.networks = []
-        for index, recipe in enumerate(configuration.recipes()):
-            seed, progress = (
-                seeds.derive(configuration.seed, "network", index),
-                partial(report, f"Training network {index + 1}"),
-            )
-            self.networks.append(trained_lenet(data.train, recipe, seed=seed, progress=progress))
+        self.networks = [configuration.network(index, data, report) for index in range(len(SCHEDULES))]
         self.clean = configuration.hardware.replace(effects=[], age=0, write=None)
         self.ideal_chips = []
         for index, network in enumerate(self.networks):

@@ -1,8 +1,8 @@
-"""The three plots of the ensemble paper's Figure 3."""
+"""The three plots of the ensemble paper's Figure 3, and that of the remedies beyond it."""
 
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullFormatter
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from crossbar_sim import statistics
 from crossbar_sim.ensembles.rules import RULES
@@ -55,4 +55,21 @@ def comparison_figure(networks: pd.DataFrame, trials: pd.DataFrame) -> Figure:
     axes.margins(x=0.12)
     axes.set(xlabel=f"{ACCURACY}, mean and 95% interval", title="What each ensemble wins back")
     axes.grid(axis="x", alpha=0.3)
+    return figure
+
+
+def recovery_figure(summary: pd.DataFrame, trials: int) -> Figure:
+    """Each method's error, programmed with and without the fault map."""
+    figure = Figure(figsize=(7.5, 4.4), layout="constrained")
+    axes = figure.subplots()
+    for programming, rows in summary.groupby("programming", sort=False):
+        names = [f"{method} (paper)" if method in RULES else method for method in rows["method"]]
+        axes.errorbar(rows["error"], names, xerr=rows["error margin"], fmt="o", capsize=3, label=programming)
+    axes.invert_yaxis()
+    axes.set(xlabel=f"Test error (%), mean of {trials} trials and 95% interval", xscale="log")
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.xaxis.set_minor_formatter(NullFormatter())
+    axes.grid(axis="x", alpha=0.3)
+    axes.legend(title="Programming", loc="lower right")
     return figure

@@ -28,14 +28,21 @@ def _double(accuracies: Floats, classes: int) -> Floats:
     return 1.0 + (accuracies >= accuracies.mean() + 0.5 * accuracies.std() - TIE)
 
 
+def logits(probabilities: Floats) -> Floats:
+    """The logits that gave ``probabilities``, less their mean over classes."""
+    logs = np.log(np.maximum(probabilities, np.finfo(float).tiny))
+    return logs - logs.mean(axis=-1, keepdims=True)
+
+
 class Rule(NamedTuple):
-    """Whether members cast votes or give probabilities, and their weights from their accuracies."""
+    """Whether members cast votes or give scores, their weights from their accuracies, and their scores."""
 
     votes: bool
     weigh: Callable[[Floats, int], Floats] | None = None
+    score: Callable[[Floats], Floats] = np.asarray
 
 
-RULES = {
+RULES = {  # the paper's
     "average": Rule(False),
     "gem": Rule(False, _ranks),
     "vote": Rule(True),
@@ -43,12 +50,13 @@ RULES = {
     "log-odds-binary": Rule(True, lambda accuracies, classes: _log_odds(accuracies, 2)),
     "double-vote": Rule(True, _double),
 }
+ALL_RULES = RULES | {"average-logits": Rule(False, score=logits)}
 
 
 def rule(method: str) -> Rule:
-    if method not in RULES:
-        raise ValueError(f"unknown method {method!r}: expected one of {list(RULES)}")
-    return RULES[method]
+    if method not in ALL_RULES:
+        raise ValueError(f"unknown method {method!r}: expected one of {list(ALL_RULES)}. Others need ensembles.fit")
+    return ALL_RULES[method]
 
 
 def member_weights(method: str, accuracies: ArrayLike, classes: int) -> Floats:
@@ -87,10 +95,11 @@ def combine(method: str, probabilities: ArrayLike, accuracies: ArrayLike | None 
         - "log-odds": votes weighted by ``log((K - 1) a / (1 - a))`` for K classes and accuracy a.
         - "log-odds-binary": by ``log(a / (1 - a))``, the paper's Algorithm 1 as printed.
         - "double-vote": Algorithm 2. Members half a (population) standard deviation or more above the mean vote twice.
+        - "average-logits": the mean of the logits, which is not in the paper.
     probabilities
         (members, samples, classes).
     accuracies
-        (members,), as fractions, from validation data. "average" and "vote" need none.
+        (members,), as fractions, from validation data. "vote" and the two averages need none.
 
     Examples
     --------
@@ -109,7 +118,7 @@ def combine(method: str, probabilities: ArrayLike, accuracies: ArrayLike | None 
         if chosen.votes:
             scores[np.arange(samples), member.argmax(axis=1)] += weight
         else:
-            scores += weight * member
+            scores += weight * chosen.score(member)
     leaders = scores >= scores.max(axis=1, keepdims=True) - TIE
     support = np.where(leaders, values.mean(axis=0), -1)
     return (support >= support.max(axis=1, keepdims=True) - TIE).argmax(axis=1)

@@ -10,6 +10,8 @@ from crossbar_sim.cli.cellular import edges, segment
 from crossbar_sim.cli.cellular_experiment import cellular
 from crossbar_sim.cli.cellular_training import train_templates
 from crossbar_sim.cli.ensemble import ensemble
+from crossbar_sim.cli.recovery import recovery
+from crossbar_sim.cli.sweep import sweep
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -27,6 +29,8 @@ app.command()(edges)
 app.command()(segment)
 app.command()(train_templates)
 app.command()(cellular)
+app.command()(recovery)
+app.command()(sweep)
 
 
 def main() -> None:

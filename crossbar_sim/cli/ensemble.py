@@ -1,12 +1,16 @@
 """``crossbar-sim ensemble``."""
 
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
+from crossbar_sim.cli.options import DataDir, Scheduler, Workers
+
 if TYPE_CHECKING:
     import pandas as pd
+    from distributed import Client
 
     from crossbar_sim.ensembles.experiment import Configuration
     from crossbar_sim.models.datasets import Dataset
@@ -20,17 +24,17 @@ def ensemble(
         Literal["mnist-sample", "mnist", "fashion-mnist"] | None,
         Option(help="A full data set, or by default the 12,000 digits that come with the package."),
     ] = None,
-    data_dir: Annotated[
-        Path | None, Option(help="Folder with the data set's idx files, to use and not download.")
-    ] = None,
+    data_dir: DataDir = None,
     trials: Annotated[int | None, Option(help="Draws of the five chips.", show_default="20")] = None,
     epochs: Annotated[int | None, Option(help="Training epochs.", show_default="3")] = None,
     seed: Annotated[int | None, Option(help="Fixes the networks and the chips.", show_default="0")] = None,
     hardware: Annotated[Path | None, Option(help="A Hardware as TOML, in place of the built-in settings.")] = None,
     config: Annotated[Path | None, Option(help="An earlier run's config.toml to repeat. Options override it.")] = None,
+    scheduler: Scheduler = None,
+    workers: Workers = None,
 ) -> None:
     """Train five networks, put them on faulty crossbars, and measure what each ensemble method wins back."""
-    from crossbar_sim import files
+    from crossbar_sim import files, studies
     from crossbar_sim.ensembles.experiment import Configuration
     from crossbar_sim.hardware import Hardware
     from crossbar_sim.models.datasets import load_dataset
@@ -41,30 +45,33 @@ def ensemble(
     if hardware:
         configuration = configuration.replace(hardware=Hardware.load(hardware))
     data = load_dataset(configuration.dataset, data_dir)
-    _run(configuration, data, files.results_folder(out))
+    with studies.connect(scheduler, workers) as client:
+        _run(configuration, data, files.results_folder(out), client)
 
 
-def _run(configuration: "Configuration", data: "Dataset", folder: Path) -> None:
+def _run(configuration: "Configuration", data: "Dataset", folder: Path, client: "Client | None") -> None:
     import pandas as pd
 
     from crossbar_sim import files
     from crossbar_sim.cli.progress import progress_bars
     from crossbar_sim.ensembles import plots, results
     from crossbar_sim.ensembles.experiment import Experiment
+    from crossbar_sim.studies import runner
+    from crossbar_sim.studies.results import write_csv
 
     def save(name: str, table: pd.DataFrame) -> pd.DataFrame:
-        with files.replacing(folder / name) as temporary:
-            table.to_csv(temporary, index=False)
+        write_csv(table, folder / name)
         return table
 
     configuration.save(folder / "config.toml")
     with progress_bars() as report:
         experiment = Experiment(configuration, data, report)
         networks, rows = save("networks.csv", pd.DataFrame(experiment.baselines())), []
-        for number in range(1, configuration.trials + 1):
-            rows.append(experiment.trial(number))
-            trials = save("trials.csv", pd.DataFrame(rows))
-            report("Trials", number, configuration.trials)
+        with closing(runner.run(experiment.trial, range(1, configuration.trials + 1), client)) as finished:
+            for number, outcome in finished:
+                rows.append(runner.succeeded(f"trial {number}", outcome))
+                trials = save("trials.csv", pd.DataFrame(rows).sort_values("trial", ignore_index=True))
+                report("Trials", len(rows), configuration.trials)
         sweep = save("sweep.csv", pd.DataFrame(experiment.sweep(report)))
     table = results.table_one(trials)
     save("table1.csv", table.reset_index())

@@ -1,0 +1,12 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+DataDir = Annotated[Path | None, Option(help="Folder with the data set's idx files, to use and not download.")]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Run on the Dask cluster with this scheduler, and not in this process.")
+]
+Workers = Annotated[int | None, Option(help="Run on this many local Dask workers, of one thread each.")]

@@ -1,0 +1,86 @@
+"""``crossbar-sim sweep``."""
+
+import sys
+import warnings
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from crossbar_sim.cli.options import DataDir, Scheduler, Workers
+
+if TYPE_CHECKING:
+    from crossbar_sim.studies import Results, Study
+
+SHOWN_POINTS = 60
+
+
+def sweep(
+    study_file: Annotated[Path, Argument(metavar="STUDY.toml", help="The hardware, the grid and the chips.")],
+    out: Annotated[
+        Path | None,
+        Option(help="Folder for the results. A changed study gets a new subfolder.", show_default="results/STUDY"),
+    ] = None,
+    workload: Annotated[
+        Path | None, Option(help="A Python file to run, whose function workload() gives your model and metric.")
+    ] = None,
+    data_dir: DataDir = None,
+    scheduler: Scheduler = None,
+    workers: Workers = None,
+) -> None:
+    """Score a network on many chips at each point of a grid of hardware. Run it again to resume."""
+    from crossbar_sim import studies
+    from crossbar_sim.cli.progress import progress_bars
+    from crossbar_sim.studies import workloads
+    from crossbar_sim.studies.study import Network
+
+    own = workloads.imported(workload) if workload else None  # first, as it may define effects that the study names
+    study = studies.Study.load(study_file)
+    if own and (study.network or data_dir):
+        raise ValueError("--workload gives the model and the data: leave out [network] and --data-dir")
+    with studies.connect(scheduler, workers) as client, progress_bars() as report, warnings.catch_warnings():
+        from crossbar_sim.studies.sweeping import FailureWarning
+
+        warnings.simplefilter("ignore", FailureWarning)
+        arguments = own() if own else workloads.reference(study.network or Network(), data_dir, report)
+        out = out or Path("results", study_file.stem)
+        results = studies.sweep(study, **arguments, out=out, client=client, progress=partial(report, "Chips"))
+    assert results.folder
+    study.save(results.folder / "study.toml")
+    if results.metrics:
+        _print(results, study)
+        _draw(results, study, results.folder)
+    print(f"Results are in {results.folder}")
+    if len(results.failures):
+        commonest = results.failures["error"].value_counts().head(3)
+        raise ValueError(
+            f"{len(results.failures):,} of {len(results.table):,} chips failed. Running again tries them again, and "
+            "journal.jsonl has their tracebacks." + "".join(f"\n  {n:,} x {error}" for error, n in commonest.items())
+        )
+
+
+def _print(results: "Results", study: "Study") -> None:
+    summary = results.summary(threshold=study.threshold).drop(
+        columns=["std", "yield low", "yield high"], errors="ignore"
+    )
+    print(f"{results.metric()} over {study.chips:,} chips, with the 95% margin of its mean")
+    shown = summary.drop(columns=[] if len(results.failures) else ["chips", "failed"])
+    print(shown.to_string(index=False, max_rows=SHOWN_POINTS, float_format="{:.4g}".format, na_rep=""))
+
+
+def _draw(results: "Results", study: "Study", folder: Path) -> None:
+    from crossbar_sim import files
+
+    for name, wanted, draw in (
+        ("means.png", study.grid, results.plot),
+        ("heat-map.png", len(study.grid) > 1, results.plot_heat_map),
+        ("yield.png", study.grid and study.threshold is not None, lambda: results.plot_yield(study.threshold or 0)),
+        ("energy.png", study.costs, results.plot_energy),
+    ):
+        try:
+            if wanted:
+                with files.replacing(folder / name) as temporary:
+                    draw().savefig(temporary, dpi=130)
+        except ValueError as error:
+            print(f"{name} is left out: {error}", file=sys.stderr)

@@ -1,0 +1,165 @@
+"""A sweep's table, and what is made of it."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from crossbar_sim import files, statistics
+from crossbar_sim.studies import journal
+from crossbar_sim.studies.runner import Failure
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+COSTS = "energy", "latency", "area"
+Z = 1.959964  # the normal quantile of a 95% interval
+
+
+@dataclass(frozen=True, eq=False)
+class Results:
+    """What a sweep found. Where a method takes a ``metric``, the default is the first.
+
+    Attributes
+    ----------
+    table
+        A row for each chip at each point: the axes, "chip", the metrics, and "error", which is empty unless it failed.
+    axes
+        Each axis's values, as the table gives them.
+    folder
+        Where the sweep is saved, or None.
+    """
+
+    table: pd.DataFrame
+    axes: dict[str, list[Any]]
+    folder: Path | None = None
+
+    @classmethod
+    def of(cls, axes: dict[str, list[Any]], outcomes: Mapping[Any, Any], folder: Path | None) -> "Results":
+        """From the outcome for each (point, chip), in any order."""
+        keys, points = sorted(outcomes), pd.DataFrame(list(product(*axes.values())), columns=list(axes))
+        table = points.iloc[[point for point, _ in keys]].reset_index(drop=True).assign(chip=[c for _, c in keys])
+        found = [outcomes[key] for key in keys]
+        scores = pd.DataFrame([{} if isinstance(outcome, Failure) else outcome for outcome in found], dtype=float)
+        errors = [outcome.error if isinstance(outcome, Failure) else "" for outcome in found]
+        return cls(table.join(scores).assign(error=errors), axes, folder)
+
+    @classmethod
+    def load(cls, folder: str | os.PathLike[str]) -> "Results":
+        """What a sweep has saved in ``folder``, even if it is still running or was stopped."""
+        folder = Path(folder)
+        if "axes" not in (manifest := journal.read_manifest(folder)):
+            raise ValueError(f"{folder} holds other results than a sweep's")
+        return cls.of(manifest["axes"], journal.read_outcomes(folder), folder)
+
+    @property
+    def metrics(self) -> list[str]:
+        """The names of the measured columns."""
+        return list(self.table.columns[len(self.axes) + 1 : -1])
+
+    @property
+    def failures(self) -> pd.DataFrame:
+        """The rows that have an error."""
+        return self.table[self.table["error"] != ""]
+
+    def metric(self, name: str | None = None) -> str:
+        """``name`` if it was measured, or by default the first metric."""
+        if name is None and self.metrics:
+            return self.metrics[0]
+        if name not in self.metrics:
+            raise ValueError(f"{name!r} is not among the metrics {self.metrics}" if name else "no chip has a score")
+        return str(name)
+
+    def summary(
+        self, metric: str | None = None, *, threshold: float | None = None, below: bool = False
+    ) -> pd.DataFrame:
+        """A row for each point: its scored and failed chips, and their mean, its 95% margin, std, min and max.
+
+        With a ``threshold`` it adds the yield, the share of scored chips at or above it (or at or ``below`` it), and
+        the ends of Wilson's 95% interval. Costs are given as means.
+        """
+        metric, costs = self.metric(metric), [name for name in COSTS if name in self.metrics]
+        table, scores = self.table, self.table[metric]
+        by = [table[name] for name in self.axes] or np.zeros(len(table))
+        points = scores.groupby(by, sort=False)
+        columns: dict[str, Any] = {
+            "chips": points.count(),
+            "failed": (table["error"] != "").groupby(by, sort=False).sum(),
+        }
+        columns |= {"mean": points.mean(), "margin": points.agg(lambda values: statistics.margin(values.dropna()))}
+        columns |= {"std": points.std(), "min": points.min(), "max": points.max()}
+        if threshold is not None:
+            n = columns["chips"].where(columns["chips"] > 0)
+            share = (scores <= threshold if below else scores >= threshold).groupby(by, sort=False).sum() / n
+            centre, half = share + Z**2 / (2 * n), Z * (share * (1 - share) / n + Z**2 / (4 * n**2)) ** 0.5
+            low, high = (((centre + sign * half) / (1 + Z**2 / n)).clip(0, 1) for sign in (-1, 1))
+            columns |= {"yield": share, "yield low": low.clip(upper=share), "yield high": high.clip(lower=share)}
+        columns |= {name: table[name].groupby(by, sort=False).mean() for name in costs}
+        return pd.DataFrame(columns).reset_index(drop=not self.axes)
+
+    def plot(self, metric: str | None = None, *, x: str | None = None) -> "Figure":
+        """Means with 95% intervals against the axis ``x``, by default the longest. Other axes give the curves."""
+        from crossbar_sim.studies import plots
+
+        summary, name = self.summary(metric), f"Mean {self.metric(metric)}, with 95% interval"
+        bounds = summary["mean"] - summary["margin"], summary["mean"] + summary["margin"]
+        return plots.curves(summary, self._led_by(x), summary["mean"], *bounds, name)
+
+    def plot_yield(
+        self, threshold: float, metric: str | None = None, *, below: bool = False, x: str | None = None
+    ) -> "Figure":
+        """As ``plot``, for the share of chips that pass."""
+        from crossbar_sim.studies import plots
+
+        summary = self.summary(metric, threshold=threshold, below=below)
+        name = f"Yield: share with {self.metric(metric)} {'≤' if below else '≥'} {threshold:g}"
+        return plots.curves(
+            summary, self._led_by(x), summary["yield"], summary["yield low"], summary["yield high"], name
+        )
+
+    def plot_heat_map(self, metric: str | None = None, *, x: str | None = None, y: str | None = None) -> "Figure":
+        """Means over two axes, with a panel for each setting of any others."""
+        from crossbar_sim.studies import plots
+
+        if len(self.axes) < 2 or (x is not None and x == y):
+            raise ValueError(f"a heat map needs two different axes, and the sweep has {list(self.axes)}")
+        axes = self._led_by(x or next(name for name in self._led_by() if name != y), y)
+        return plots.heat_maps(self.summary(metric), axes, f"Mean {self.metric(metric)}")
+
+    def plot_energy(self, metric: str | None = None) -> "Figure":
+        """Each point's mean against its energy for one inference. It needs a study with ``costs``."""
+        from crossbar_sim.studies import plots
+
+        if "energy" not in self.metrics:
+            raise ValueError("the sweep measured no energy: set costs in the study")
+        return plots.against_energy(self.summary(metric), self._led_by(), f"Mean {self.metric(metric)}")
+
+    def _led_by(self, *first: str | None) -> dict[str, list[Any]]:
+        """The axes named ``first``, and then the others from the longest down."""
+        if unknown := [name for name in first if name is not None and name not in self.axes]:
+            raise ValueError(f"{unknown[0]!r} is not among the axes {list(self.axes)}")
+        names = [*filter(None, first), *sorted(self.axes, key=lambda name: -len(self.axes[name]))]
+        return {name: self.axes[name] for name in names}
+
+    def save(self, folder: str | os.PathLike[str], threshold: float | None = None) -> None:
+        """Write results.csv and, if any chip has a score, summary.csv."""
+        write_csv(self.table, Path(folder, "results.csv"))
+        if self.metrics:
+            write_csv(self.summary(threshold=threshold), Path(folder, "summary.csv"))
+
+
+def write_csv(table: pd.DataFrame, path: Path) -> None:
+    """Write a table. Text that a spreadsheet would take for a formula gets an apostrophe in front."""
+
+    def as_text(cell: Any) -> Any:
+        return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+
+    texts = table.select_dtypes(exclude=["number", "bool"]).columns
+    safe = table.assign(**{name: table[name].map(as_text) for name in texts}).rename(columns=as_text)
+    with files.replacing(path) as temporary:
+        safe.to_csv(temporary, index=False)

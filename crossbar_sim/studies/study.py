@@ -1,0 +1,107 @@
+"""What a sweep varies, and over how many chips."""
+
+import math
+from dataclasses import KW_ONLY, field
+from itertools import product
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field
+
+from crossbar_sim import seeds
+from crossbar_sim.hardware import Hardware
+from crossbar_sim.settings import Count, Part, _encode, explain, settings
+from crossbar_sim.studies import grid
+
+MOST_CHIPS = 1_000_000  # over all points
+
+
+@settings
+class Network(Part):
+    """One of the ensemble experiment's five LeNets, scored by its accuracy on the test set.
+
+    Parameters
+    ----------
+    number
+        Which of the five.
+    images
+        How many test images to use, or None for all.
+    """
+
+    _: KW_ONLY
+    dataset: Literal["mnist-sample", "mnist", "fashion-mnist"] = "mnist-sample"
+    number: Annotated[int, Field(ge=1, le=5)] = 1
+    epochs: Count = 3
+    images: Count | None = None
+
+
+@settings
+class Study(Part):
+    """A grid of hardware, times a number of chips.
+
+    Parameters
+    ----------
+    hardware
+        What all points share.
+    grid
+        Each axis's name and values. A name is a field of ``Hardware``, a field within one such as "device.r_off" or
+        "tile.rows", or an effect's such as "StuckAt.on". Names joined by commas take each value together.
+    chips
+        Chips at each point. Chip k has the same random draws at all of them.
+    costs
+        Whether to add each chip's energy (J per inference), latency (s) and area (m^2).
+    threshold
+        The score at which a chip passes, for the yield. Changing it runs nothing again.
+    network
+        What ``crossbar-sim sweep`` runs, unless it is given a workload.
+
+    Examples
+    --------
+    >>> study = Study(grid={"adc_bits": [4, 8], "Variation.sigma": [0.1, 0.2]})
+    >>> study.points()[1].adc_bits, study.points()[1].effects
+    (4, (Variation(sigma=0.2),))
+    """
+
+    _: KW_ONLY
+    hardware: Hardware = field(default_factory=Hardware)
+    grid: dict[str, Any] = field(default_factory=dict)
+    chips: Count = 10
+    seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    costs: bool = False
+    threshold: float | None = None
+    network: Network | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "grid", grid.axes(self.grid))
+        points = math.prod(map(len, self.grid.values()))
+        if points > grid.MOST_POINTS or points * self.chips > MOST_CHIPS:
+            raise ValueError(
+                f"{points:,} points of {self.chips:,} chips are too many: "
+                f"the limits are {grid.MOST_POINTS:,} points and {MOST_CHIPS:,} chips in all"
+            )
+        self.points()
+
+    def points(self) -> list[Hardware]:
+        """The hardware at each point. The last axis varies fastest."""
+        found = []
+        for values in product(*self.grid.values()):
+            point = dict(zip(self.grid, values, strict=True))
+            try:
+                found.append(grid.hardware_at(self.hardware, point))
+            except ValueError as error:
+                where = ", ".join(f"{name} = {grid.label(value)}" for name, value in point.items())
+                raise ValueError(f"grid: at {where}: {explain(error)}") from error
+        return found
+
+    def chip_seed(self, chip: int) -> int:
+        """The seed with which ``convert`` makes chip number ``chip``, from 0, at any point."""
+        return seeds.derive(self.seed, "chip", chip)
+
+    def to_table(self) -> dict[str, Any]:
+        axes = {name: _encode(values) for name, values in self.grid.items()}
+        return super().to_table() | {"grid": axes}
+
+    @classmethod
+    def from_table(cls, table: dict[str, Any]) -> Self:
+        if isinstance(table.get("hardware"), dict):
+            table = table | {"hardware": Hardware.from_table(table["hardware"])}
+        return super().from_table(table)
