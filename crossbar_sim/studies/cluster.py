@@ -7,7 +7,7 @@ import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from importlib.metadata import version
 from itertools import islice
@@ -66,10 +66,16 @@ def _abandoned(dask_scheduler: Scheduler) -> list[str]:
     return [name for name in ours if name.split("/", 2)[2] not in dask_scheduler.clients]
 
 
+def _remove(name: str, client: Client) -> None:
+    # The scheduler drops it first. Dask then raises for a worker that is just starting or has just died.
+    with suppress(KeyError, ValueError, OSError):
+        client.unregister_worker_plugin(name)
+
+
 def run(work: Callable[[Key], Any], keys: Iterable[Key], client: Client) -> Iterator[tuple[Key, Any]]:
     """``runner.run`` for a ``work`` that raises nothing. Dask runs the tasks of a lost worker again elsewhere."""
     for name in client.run_on_scheduler(_abandoned):
-        client.unregister_worker_plugin(name)
+        _remove(name, client)
     name = f"{PREFIX}/{uuid.uuid4().hex}/{client.id}"
     client.register_plugin(_Work(work), name=name)
     waiting, running, finished = iter(keys), {}, as_completed(loop=client.loop)
@@ -88,7 +94,7 @@ def run(work: Callable[[Key], Any], keys: Iterable[Key], client: Client) -> Iter
     finally:
         if client.status == "running":
             client.cancel(list(running))
-            client.unregister_worker_plugin(name)
+            _remove(name, client)
 
 
 def _outcome(future: Any) -> Any:
@@ -105,7 +111,8 @@ def _outcome(future: Any) -> Any:
 @contextmanager
 def local(workers: int) -> Iterator[Client]:
     """A client of new worker processes, which listen on loopback only."""
-    if not 1 <= workers <= (most := 4 * (os.cpu_count() or 1)):
+    most = 4 * (os.cpu_count() or 1)
+    if not 1 <= workers <= most:
         raise ValueError(f"workers must be from 1 to {most}, four for each core, got {workers}")
     quiet: dict[str, Any] = {"dashboard_address": None, "silence_logs": logging.ERROR}
     with (

@@ -4,7 +4,7 @@ import pytest
 from PIL import Image
 
 import crossbar_sim as xs
-from crossbar_sim.ensembles.experiment import HARDWARE
+from crossbar_sim.ensembles.experiment import HARDWARE, Configuration
 from tests.models.test_datasets import idx
 
 
@@ -60,3 +60,26 @@ def test_bad_options_get_one_message_and_leave_nothing(arguments, message, comma
     monkeypatch.chdir(tmp_path)
     assert message in command("ensemble", *arguments, fails=True)
     assert not list(tmp_path.iterdir())
+
+
+def test_recovery_compares_every_method_with_and_without_the_fault_map(command, digits, tmp_path):
+    options = "--dataset", "mnist", "--trials", 2, "--epochs", 2, "--seed", 7, "--data-dir", digits, "--out", tmp_path
+    printed = command("recovery", *options)
+    errors = pd.read_csv(tmp_path / "summary.csv").set_index(["programming", "method"])["error"]
+    assert list(errors["plain"].index) == ["single", *xs.ensembles.ALL_METHODS]
+    assert errors["fault-aware", "single"] < errors["plain", "single"] - 3
+    assert f"{errors['plain', 'stacking']:.3f}" in printed
+    assert Image.open(tmp_path / "recovery.png").width > 500
+
+
+def test_a_sweep_runs_the_same_networks_and_counts_their_costs(command, digits, tmp_path):
+    study = "chips = 2\ncosts = true\ngrid.adc_bits = [2, 8]\n[network]\ndataset = 'mnist'\nepochs = 2\nnumber = 2"
+    (tmp_path / "adc.toml").write_text(study)
+    command("sweep", tmp_path / "adc.toml", "--data-dir", digits, "--out", tmp_path / "out")
+    coarse, fine = pd.read_csv(tmp_path / "out" / "summary.csv").to_dict("records")
+    data = xs.models.load_dataset("mnist", digits)
+    network, samples = Configuration(epochs=2).network(1, data, lambda *_: None), data.train.images[:500]
+    chip = xs.convert(network, calibration=samples)
+    assert coarse["mean"] < fine["mean"] == xs.models.accuracy(chip, data.test)
+    assert coarse["energy"] < fine["energy"] == pytest.approx(xs.models.costs(chip, samples)["energy"].sum())
+    assert Image.open(tmp_path / "out" / "energy.png").width > 500
