@@ -6,6 +6,7 @@ python -m benchmarks.compare [ROW ...]
 import argparse
 import copy
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -20,7 +21,7 @@ import torch
 import crossbar_sim as xs
 from benchmarks import peak, test_cellular, test_wires
 from benchmarks.timing import restart_with_fair_settings, seconds
-from benchmarks.workloads import WORKLOADS
+from benchmarks.workloads import GPU_WORKLOADS, WORKLOADS
 
 ROOT = Path(__file__).parent.parent
 PEERS = (
@@ -59,11 +60,15 @@ def lightning_job(workload, chip, exact, path):
 
 
 def network(name, peer, scratch):
-    workload = WORKLOADS[name]()
+    workload = (WORKLOADS | GPU_WORKLOADS)[name]()
     chip, exact = workload.chip(), torch.cat(workload.run(workload.model))
     error = (torch.cat(workload.run(chip)) - exact).norm() / exact.norm()
     arrays = xs.models.crossbars(chip).values()
-    row = {"error": error.item(), "products": sum(array.reads * array.weights.size for array in arrays)}
+    row = {"error": error.item()}
+    if workload.x.is_cuda:
+        os.environ["AIHWKIT_USE_TRITON"] = "1"
+    else:
+        row["products"] = sum(array.reads * array.weights.size for array in arrays)
     lightning_job(workload, chip, exact, scratch / "job.pt")
     theirs = peer("lightning", scratch / "job.pt")
     if not 0.5 < theirs["error"] / row["error"] < 2:
@@ -81,7 +86,10 @@ def network(name, peer, scratch):
 def wires(name, peer, scratch):
     test_wires.save_problem(scratch / "problem.npz")
     theirs = peer("badcrossbar", scratch / "problem.npz")
-    np.testing.assert_allclose(test_wires.currents(), theirs["currents"], rtol=1e-9)
+    difference = np.abs(test_wires.currents() / theirs["currents"] - 1).max()
+    if not difference < 1e-9:
+        sys.exit(f"{name}: the currents differ from the peer's by {difference:.1e}")
+    print(f"The currents agree with badcrossbar's to {difference:.0e}")
     return {"peer": theirs["seconds"], "ours": seconds(test_wires.currents)}
 
 
@@ -96,8 +104,11 @@ def main():
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(rows)}; by default all")
     parser.add_argument("--peers", type=Path, default=ROOT / ".peers", help="folder of the peers' environment")
     parser.add_argument("--chart", type=Path, help="where to save a chart")
+    parser.add_argument("--gpu", action="store_true", help="run the GPU's rows in their place")
     options = parser.parse_args()
     restart_with_fair_settings()
+    if options.gpu:
+        rows, torch.backends.cudnn.allow_tf32 = dict.fromkeys(GPU_WORKLOADS, network), False
     peer = install_peers(options.peers)
     with tempfile.TemporaryDirectory() as scratch:
         table = pd.DataFrame({name: rows[name](name, peer, Path(scratch)) for name in options.rows or rows}).T

@@ -47,7 +47,7 @@ def test_network(benchmark, name, side):
 
 @pytest.mark.parametrize("calibrating", [False, True])
 def test_convert_resnet18(benchmark, calibrating):
-    benchmark.group, workload = "convert ResNet-18", workloads.resnet18()
+    benchmark.group, workload = "convert ResNet-18", workloads.resnet()
     ranges = {name: array.calibration for name, array in xs.models.crossbars(workload.chip()).items()}
     chip = benchmark(xs.convert, workload.model, workload.hardware, calibration=workload.x if calibrating else ranges)
     assert len(xs.models.crossbars(chip)) == 21

@@ -1,9 +1,4 @@
-"""Exact wires on 128 x 128 with 1,000 vectors. Set BADCROSSBAR_PYTHON to the peer's interpreter to compare."""
-
-import json
-import os
-import subprocess
-from pathlib import Path
+"""Exact wires on 128 x 128 with 1,000 vectors."""
 
 import numpy as np
 import pytest
@@ -17,46 +12,28 @@ VOLTS = RANDOM.uniform(0, 0.3, (1000, 128))
 WEIGHTS, X = RANDOM.normal(size=(128, 128)).astype(np.float32), VOLTS.astype(np.float32)
 
 
-@pytest.fixture(scope="module")
-def peer(tmp_path_factory):
-    if "BADCROSSBAR_PYTHON" not in os.environ:
-        return None
-    problem = tmp_path_factory.mktemp("wires") / "problem.npz"
-    np.savez(problem, conductance=CONDUCTANCE, volts=VOLTS, row=WIRES.row, column=WIRES.column)
-    command = [os.environ["BADCROSSBAR_PYTHON"], Path(__file__).parent / "peers" / "badcrossbar_peer.py", problem]
-    keep_memory = {"MALLOC_TRIM_THRESHOLD_": "4000000000", "MALLOC_MMAP_MAX_": "0"}  # gives the peer its best
-    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True, env=os.environ | keep_memory).stdout)
+pytestmark = pytest.mark.benchmark(group="wires", warmup=True, warmup_iterations=1)
 
 
-def timed(benchmark, peer, function):
-    function()  # compiles
-    result = benchmark(function)
-    if peer and benchmark.stats:
-        benchmark.extra_info["times the peer"] = ratio = peer["seconds"] / benchmark.stats["median"]
-        print(f"\n{benchmark.name}: {ratio:.1f} times badcrossbar's speed, which took {peer['seconds']:.3f} s")
-    return result
+def save_problem(path):
+    np.savez(path, conductance=CONDUCTANCE, volts=VOLTS, row=WIRES.row, column=WIRES.column)
 
 
-def test_one_tile(benchmark, peer):
-    currents = timed(benchmark, peer, lambda: VOLTS @ WIRES.transfer(CONDUCTANCE))
-    assert (currents < VOLTS @ CONDUCTANCE).all()
+def currents():
+    return VOLTS @ WIRES.transfer(CONDUCTANCE)
 
 
-def test_agreement_with_badcrossbar(peer):
-    if peer is None:
-        pytest.skip("set BADCROSSBAR_PYTHON")
-    difference = np.abs(VOLTS @ WIRES.transfer(CONDUCTANCE) / peer["currents"] - 1).max()
-    print(f"\nLargest relative difference from badcrossbar: {difference:.1e}")
-    assert difference < 1e-9
+def test_one_tile(benchmark):
+    assert (benchmark(currents) < VOLTS @ CONDUCTANCE).all()
 
 
-def test_calibrate_program_and_read_a_pair_of_tiles(benchmark, peer):
+def test_calibrate_program_and_read_a_pair_of_tiles(benchmark):
     hardware = xs.Hardware(device=xs.GenericDevice(), effects=[xs.Variation(0.05), WIRES])
-    y = timed(benchmark, peer, lambda: xs.Crossbar(WEIGHTS, hardware, calibration=X)(X))
+    y = benchmark(lambda: xs.Crossbar(WEIGHTS, hardware, calibration=X)(X))
     assert np.corrcoef(y.ravel(), (X @ WEIGHTS).ravel())[0, 1] > 0.95
 
 
 @pytest.mark.parametrize("effects", [[], [WIRES]], ids=["without wires", "with wires"])
 def test_read(benchmark, effects):
     array = xs.Crossbar(WEIGHTS, xs.Hardware(device=xs.GenericDevice(), effects=effects), calibration=X)
-    assert timed(benchmark, None, lambda: array(X)).shape == (1000, 128)
+    assert benchmark(array, X).shape == (1000, 128)

@@ -4,11 +4,11 @@ import sys
 
 import typer
 
-from crossbar_sim.cli.device import device
-from crossbar_sim.cli.device_import import fit, levels
 from crossbar_sim.cli.cellular import edges, segment
 from crossbar_sim.cli.cellular_experiment import cellular
 from crossbar_sim.cli.cellular_training import train_templates
+from crossbar_sim.cli.device import device
+from crossbar_sim.cli.device_import import fit, levels
 from crossbar_sim.cli.ensemble import ensemble
 from crossbar_sim.cli.recovery import recovery
 from crossbar_sim.cli.sweep import sweep

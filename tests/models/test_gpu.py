@@ -30,7 +30,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::Depre
 
 @contextmanager
 def triton():
-    with mock.patch.object(products, "on_gpu", lambda x: True):
+    with mock.patch.object(products, "on_gpu", return_value=True):
         yield
 
 
@@ -137,7 +137,8 @@ def test_the_kernels_compile_for_ampere_and_hopper_and_use_int8_tensor_cores(pyt
     common = floats | {"patches": "*i64", "places": "*i64", "top": "fp32", "seed": "i64", "reads": "i64"}
     integer = common | {"codes": "*i8", "high": "*i8", "low": "*i8", "variances": "*fp16"}
     for capability in 80, 90:
-        build(gpu.convert, {"x": "*fp32", "codes": "*i8", "bad": "*i32", "scale": "fp32", "top": "fp32"}, {"BLOCK": 2048}, capability)
+        kinds = {"x": "*fp32", "codes": "*i8", "bad": "*i32", "scale": "fp32", "top": "fp32"}
+        build(gpu.convert, kinds, {"BLOCK": 2048}, capability)
         for kinds, samples, fixed in (
             (integer, 8192, {"places": None, "variances": None}),
             (integer | {"codes": "*i16"}, 1, {"BITS": 8}),
