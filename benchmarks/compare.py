@@ -41,7 +41,7 @@ def install_peers(folder):
 
     def run(name, *arguments):
         command = [python, "-m", f"benchmarks.peers.{name}_peer", *arguments]
-        return json.loads(subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, check=True).stdout)
+        return json.loads(subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, check=True).stdout.splitlines()[-1])
 
     return run
 

@@ -1,6 +1,5 @@
 """DACs and ADCs."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +15,7 @@ class Converter(NamedTuple):
     limit: float = 1.0
     gains: Floats | None = None  # digital factors on the channels, before conversion
     serial: bool = False  # whether a DAC applies the bits of each code's size one at a time, at full scale
-    curve: Callable[[Floats], Floats] | None = None  # from a DAC's drive, as a fraction of full scale, to the current
+    curve: Floats | None = None  # the current that each of a DAC's codes drives, from the lowest up, in codes
 
     @classmethod
     def of(cls, bits: int | None, limit: float) -> "Converter":
@@ -28,13 +27,17 @@ class Converter(NamedTuple):
         return self.top / self.limit if self.top else 1.0
 
     @property
+    def scales(self) -> Floats | np.float32:
+        """Codes per unit of each channel."""
+        return np.float32(self.scale) if self.gains is None else self.gains * np.float32(self.scale)
+
+    @property
     def serial_bits(self) -> int:
         return self.top.bit_length() * self.serial
 
     def levels(self, values: NDArray) -> Floats:
         """``values``, (..., channels), in codes, but neither rounded nor clipped."""
-        scaled = values if self.gains is None else values * self.gains
-        return np.multiply(scaled, np.float32(self.scale), dtype=np.float32)
+        return np.multiply(values, self.scales, dtype=np.float32)
 
     def codes(self, values: NDArray) -> Floats:
         levels = self.levels(values)

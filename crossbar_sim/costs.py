@@ -80,11 +80,10 @@ class CostMeter:
     def _squares(self, x: NDArray) -> Iterator[NDArray]:
         """Voltage times current on each row, as a fraction of that at full scale, summed over the bits of a read."""
         dac = self.array.dac
-        curve = dac.curve or np.positive
         for chunk in self.power.chunks(x):
             codes = dac.codes(checks.finite("the input", chunk, np.float32))
-            drive = codes / np.float32(dac.top)
-            yield np.bitwise_count(codes.astype(np.int32)) if dac.serial else drive * curve(drive)
+            currents = codes if dac.curve is None else dac.curve[codes.astype(np.int32) + dac.top]
+            yield np.bitwise_count(codes.astype(np.int32)) if dac.serial else codes * currents / np.float32(dac.top**2)
 
     def add(self, x: NDArray) -> None:
         self.reads += self.power.count(x.shape)

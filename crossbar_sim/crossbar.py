@@ -4,7 +4,6 @@ import os
 import threading
 import warnings
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -188,7 +187,7 @@ class Crossbar:
         dac = self.calibration.dac(self.hardware, self.convolution.channels(self.weights.shape))
         for effect in self.hardware.all_effects:
             if isinstance(effect, Nonlinearity) and not dac.serial:
-                dac = dac._replace(curve=partial(effect.curve, v_read=self.hardware.v_read))
+                dac = dac._replace(curve=effect.curve(dac.top, self.hardware.v_read))
         return dac
 
     @property

@@ -16,6 +16,7 @@ Floats = NDArray[np.float32]
 
 FIXED_POINT = 127 * 256 + 127  # the largest weight code: it also splits into two signed bytes
 INT32 = 2**31 - 1
+RUN = 1024  # inputs that the DAC converts in one loop, at least
 
 
 class Term(NamedTuple):
@@ -38,6 +39,7 @@ class Packing:
         self.drive = 1 if dac.serial else dac.top  # the largest code on a row
         self.integer = (
             0 < dac.top < 2**14
+            and dac.curve is None
             and (terms[0].variances is None or self.drive < 128)  # noise needs the squares of the codes in int16 too
             and 0 < terms[0].adc.top < 2**11
             and self.tile_rows * self.drive * FIXED_POINT <= INT32
@@ -53,7 +55,8 @@ class Packing:
         self.units = [_peak(term.matrix) / FIXED_POINT if self.integer else 1.0 for term in terms]
         self.shape = len(terms), len(self.plan.tile_steps) - 1, dac.serial_bits or 1  # of the passes
 
-    def packed(self, gains: ArrayLike, offsets: ArrayLike) -> layout.Packed:
+    def packed(self, gains: ArrayLike, offsets: ArrayLike, less: float) -> layout.Packed:
+        """``less`` is taken off every entry of the summed terms, digitally."""
         terms, dac, plan = self.terms, self.dac, self.plan
         weights = layout.pack([self._entries(t.matrix, unit) for t, unit in zip(terms, self.units, strict=True)], plan)
         term, tile, bit = np.indices(self.shape).reshape(3, -1)
@@ -68,6 +71,7 @@ class Packing:
         if noises := [self._variances(one.variances) for one in terms if one.variances is not None]:
             variances = layout.pack([entries for entries, _ in noises], plan)
             sigmas = np.sqrt([units for _, units in noises])[term, tile] * per_product[term, None]
+        ones = np.broadcast_to(plan.rows[:, None] >= 0, (len(plan.rows), LANES, plan.rows.shape[1]))
         return layout.Packed(
             weights,
             variances,
@@ -78,7 +82,12 @@ class Packing:
             np.stack(scales, 1, dtype=np.float32),
             plan.vectors,
             plan.panels,
-            dac.scale,
+            np.full((-(-RUN // self.channels), self.channels), dac.scales).ravel(),
+            np.zeros(0, np.float32) if dac.curve is None else dac.curve,
+            ones.astype(weights.dtype).ravel() if less else None,
+            plan.tile_steps,
+            -less * float(adc_scales[0]) / dac.scale,
+            dac.serial_bits or int(dac.curve is not None),
             float(dac.top),
             float(terms[0].adc.top),
             dac.serial_bits,
@@ -98,10 +107,11 @@ class Packing:
 
         step, place = np.nonzero(self.plan.rows >= 0)
         beyond = place + np.arange(groups)[:, None] * (self.channels // groups)
+        sources, chosen = np.unique((columns // (outputs // groups) * inputs + rows)[order], return_inverse=True)
         return Traps(
-            np.stack(np.broadcast_arrays(step, beyond), -1).reshape(-1, 2),
+            np.stack(np.broadcast_arrays(step, beyond), -1).reshape(-1, 2)[sources],
             np.stack([*np.divmod(used, outputs), np.cumsum(counts)], 1),
-            (columns // (outputs // groups) * inputs + rows)[order],
+            chosen,
             depths[order],
             seed,
             rate,

@@ -39,17 +39,12 @@ class Reader:
         less: float = 0.0,
         telegraph: tuple[int, float, float] | None = None,
     ) -> None:
-        packing = Packing(terms, convolution, tile_rows, IDEAL if dac.curve else dac)  # a curve is applied beforehand
+        packing = Packing(terms, convolution, tile_rows, dac)
         self.convolution, self.channels, self.outputs, self.dac = convolution, packing.channels, packing.outputs, dac
-        self.packed, self.traps = packing.packed(gains, offsets), packing.traps(*telegraph) if telegraph else None
+        self.packed, self.traps = packing.packed(gains, offsets, less), packing.traps(*telegraph) if telegraph else None
         self.terms, self.rows, self.noisy = len(terms), packing.plan.rows, terms[0].variances is not None
         self.tile_rows = packing.tile_rows
         self.products = terms[0].matrix.size * len(terms) * packing.shape[2]
-        self.sums: tuple[Reader, Floats] | None = None
-        if less:
-            ones = Term(np.ones((len(terms[0].matrix), convolution.groups), np.float32))
-            factors = np.full(self.outputs, np.multiply(gains, less), np.float32).reshape(convolution.groups, -1)
-            self.sums = Reader([ones], convolution, tile_rows, dac._replace(serial=False, curve=None)), factors
         self._gathers: dict[tuple[int, ...], tuple[layout.Gather, tuple[int, ...]]] = {}
 
     @classmethod
@@ -67,10 +62,10 @@ class Reader:
     def currents(self, x: NDArray) -> Iterator[tuple[int, Floats]]:
         """For each part of ``x`` and each pass: the index of its term, and its output alone, unweighted."""
         single, passes, scales = copy.copy(self), self.packed.passes, self.packed.scales.copy()
-        single.sums, scales[:, 1] = None, 1
+        scales[:, 1] = 1
         for chunk in self.chunks(x):
             for at in range(len(passes)):
-                single.packed = self.packed._replace(passes=passes[at : at + 1], scales=scales[at : at + 1])
+                single.packed = self.packed._replace(passes=passes[at : at + 1], scales=scales[at : at + 1], ones=None)
                 yield at * self.terms // len(passes), single(chunk)
 
     def count(self, shape: tuple[int, ...]) -> int:
@@ -93,25 +88,15 @@ class Reader:
         images, lines = math.prod(batch), len(gather.lines)
         out = np.empty((images * len(gather.patches), self.outputs), np.float32)
         if images:
-            drive = self._drive(x)
-            planar = np.moveaxis(drive, -1, len(batch)) if size and not drive.flags.c_contiguous else None
+            planar = np.moveaxis(x, -1, len(batch)) if size and not x.flags.c_contiguous else None
             if planar is not None and planar.flags.c_contiguous:
                 flat = _floats(planar).reshape(images, self.channels, lines, -1)
             else:
-                flat = _floats(drive).reshape(images, 1, lines, -1)
+                flat = _floats(x).reshape(images, 1, lines, -1)
             arguments = flat, gather, self.packed, seed if self.noisy else None, self.traps, reads, out
             if launch(read, *arguments, parallel=(len(out) + 3) * self.products > PARALLEL_PRODUCTS):
                 checks.finite("the input", x, np.float32)
-            if self.sums:
-                summing, factors = self.sums
-                out.reshape(len(out), *factors.shape)[:] -= summing(x).reshape(len(out), -1, 1) * factors
         return out.reshape(*batch, *output, self.outputs)
-
-    def _drive(self, x: NDArray) -> NDArray:
-        dac = self.dac
-        if dac.curve:
-            return dac.curve(dac.codes(checks.finite("the input", x, np.float32)) / np.float32(dac.top)) * dac.limit
-        return x if dac.gains is None else x * dac.gains
 
 
 def _floats(x: NDArray) -> Floats:

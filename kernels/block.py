@@ -4,6 +4,7 @@ A block takes a few samples through a few vectors of columns. For each pass it s
 noise and applies the ADC; then it rescales the digital sum. The type of the codes selects int16 or float32.
 """
 
+import itertools
 import math
 from typing import Any
 
@@ -12,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from crossbar_sim.kernels.lanes import F32, I16, I32, I64, Lanes
+from crossbar_sim.kernels.lanes import F32, I16, I32, I64, Lanes, prefetch
 from crossbar_sim.kernels.noise import emit_normal
 from crossbar_sim.kernels.target import LANES
 
@@ -27,7 +28,8 @@ class _Block:
     def __init__(self, builder: Any, given: dict[str, Any], kinds: dict[str, Any], samples: int, vectors: int) -> None:
         self.b, self.given, self.samples, self.vectors = builder, given, range(samples), range(vectors)
         self.element, self.pair = (I32, 2) if kinds["codes"].dtype == types.int16 else (F32, 1)
-        self.noisy, self.trapped, self.diagonal = (kinds[name] != types.none for name in ("seed", "shifts", "diagonal"))
+        options = "seed", "shifts", "diagonal", "ones"
+        self.noisy, self.trapped, self.diagonal, self.summing = (kinds[name] != types.none for name in options)
         self.pitch = builder.add(given["width"], I64(LANES))  # of the tables that have a row for each pass
         self.record = builder.mul(given["vector"], I64(3))
         self.columns = [self.item("vectors", self.record, 3 * n) for n in self.vectors]
@@ -47,9 +49,9 @@ class _Block:
     def by_column(self, array: str, *indices: Any) -> list[Lanes]:
         return [Lanes.load(self.b, self.at(array, *indices, column), F32, LANES) for column in self.columns]
 
-    def zeros(self, element: Any) -> list[list[Any]]:
+    def zeros(self, element: Any, vectors: int) -> list[list[Any]]:
         zero = ir.VectorType(element, LANES)(None)
-        return [[cgutils.alloca_once_value(self.b, zero) for _ in self.vectors] for _ in self.samples]
+        return [[cgutils.alloca_once_value(self.b, zero) for _ in range(vectors)] for _ in self.samples]
 
     def contents(self, slots: list[list[Any]]) -> Grid:
         return [[Lanes(self.b, self.b.load(slot)) for slot in row] for row in slots]
@@ -60,25 +62,28 @@ class _Block:
         if not self.diagonal:
             return [Lanes.load(b, codes, self.element, 0).spread(LANES)] * len(self.vectors)
         places = [b.gep(codes, [b.sub(column, self.columns[0])]) for column in self.columns]
-        if self.element == F32:
-            return [Lanes.load(b, place, F32, LANES) for place in places]
-        return [Lanes(b, b.zext(Lanes.load(b, place, I16, LANES).value, ir.VectorType(I32, LANES))) for place in places]
+        return [Lanes.load(b, place, F32 if self.element == F32 else I16, LANES) for place in places]
+
+    def sums(self, codes: str, plane: Any, lines: list[Any], first: Any, end: Any) -> Grid:
+        """Codes times the entries of the vectors at ``lines``, summed over the steps from ``first`` to ``end``."""
+        b, sums, line = self.b, self.zeros(self.element, len(lines)), I64(LANES * self.pair)
+        base = b.add(self.item("vectors", self.record, 2), b.mul(plane, self.given["plane"]))
+        patches = [self.at(codes, base, self.item("starts", self.given["sample"], m)) for m in self.samples]
+        with cgutils.for_range(b, end, start=first) as step:
+            offset = self.item("steps", step.index)
+            gs = [Lanes.load(b, b.gep(at, [b.mul(step.index, line)]), self.element, LANES) for at in lines]
+            for patch, row in zip(patches, sums, strict=True):
+                for x, g, slot in zip(self.inputs(b.gep(patch, [offset])), gs, row, strict=False):
+                    b.store(Lanes(b, b.load(slot)).add_products(x, g).value, slot)
+        return [[total.to_float() for total in row] for row in self.contents(sums)]
 
     def products(self, codes: str, matrix: str, number: Any) -> Grid:
         """One pass's sums of code times matrix entry."""
-        b, sums, line = self.b, self.zeros(self.element), LANES * self.pair
+        b = self.b
         first, end, start, bit = (self.item("passes", b.mul(number, I64(4)), field) for field in range(4))
-        base = b.add(self.item("vectors", self.record, 2), b.mul(bit, self.given["plane"]))
-        patches = [self.at(codes, base, self.item("starts", self.given["sample"], m)) for m in self.samples]
-        length = b.mul(self.given["step_count"], I64(line))
+        length = b.mul(self.given["step_count"], I64(LANES * self.pair))
         lines = [self.at(matrix, start, b.mul(b.add(self.given["vector"], I64(n)), length)) for n in self.vectors]
-        with cgutils.for_range(b, end, start=first) as step:
-            offset = self.item("steps", step.index)
-            gs = [Lanes.load(b, b.gep(at, [b.mul(step.index, I64(line))]), self.element, LANES) for at in lines]
-            for patch, row in zip(patches, sums, strict=True):
-                for x, g, slot in zip(self.inputs(b.gep(patch, [offset])), gs, row, strict=True):
-                    b.store(Lanes(b, b.load(slot)).add_products(x, g).value, slot)
-        return [[total.to_float() for total in row] for row in self.contents(sums)]
+        return self.sums(codes, bit, lines, first, end)
 
     def noise(self, number: Any) -> Grid:
         """One pass's read noise in ADC codes. Its independent devices sum to one Gaussian for each column."""
@@ -116,17 +121,30 @@ class _Block:
                     code = Lanes(b, b.select(ideal, level.value, code.value))
                 b.store(b.fadd(b.load(totals[m][n]), (code * weight).value), totals[m][n])
 
+    def add_codes(self, totals: list[list[Any]], tile: Any) -> None:
+        """Add the weighted sum of a tile's DAC codes, which digital logic knows without an ADC."""
+        b, steps = self.b, [self.item("tile_steps", tile, end) for end in range(2)]
+        lines = [self.at("ones")] * (len(self.vectors) if self.diagonal else 1)
+        weight = self.spread(b.fptrunc(self.given["ones_weight"], F32))
+        for slots, sums in zip(totals, self.sums("codes", self.given["whole"], lines, *steps), strict=True):
+            for slot, total in zip(slots, itertools.cycle(sums)):
+                b.store(b.fadd(b.load(slot), (total * weight).value), slot)
+
     def emit(self) -> None:
-        b, totals = self.b, self.zeros(F32)
+        b, totals = self.b, self.zeros(F32, len(self.vectors))
+        rows = [b.mul(b.add(self.given["sample"], I64(m)), self.given["width"]) for m in self.samples]
+        for row, column in itertools.product(rows, self.columns):
+            prefetch(b, self.at("out", row, column, LANES - 1))
         with cgutils.for_range(b, self.given["pass_count"]) as loop:
             self.add_pass(totals, loop.index)
+        if self.summing:
+            with cgutils.for_range(b, self.given["tile_count"]) as loop:
+                self.add_codes(totals, loop.index)
         gains, offsets, sums = self.by_column("gains"), self.by_column("offsets"), self.contents(totals)
-        outputs = []
-        for m in self.samples:
-            row = b.mul(b.add(self.given["sample"], I64(m)), self.given["width"])
-            outputs += [
-                (sums[m][n] * gains[n] + offsets[n], self.at("out", row, self.columns[n])) for n in self.vectors
-            ]
+        outputs = [
+            (sums[m][n] * gains[n] + offsets[n], self.at("out", rows[m], self.columns[n]))
+            for m, n in itertools.product(self.samples, self.vectors)
+        ]
         used = b.load(self.at("vectors", self.record, 1))
         with b.if_else(b.icmp_signed("==", used, I32(LANES)), likely=True) as branches:
             for branch, lanes in zip(branches, (None, used), strict=True):
@@ -154,7 +172,7 @@ def read_block(typing: Any, samples: Any, vectors: Any, sample: Any, vector: Any
                 array = context.make_array(kind)(context, b, value)
                 given[name], shapes[name] = array.data, cgutils.unpack_tuple(b, array.shape)
         given["width"], given["step_count"] = shapes["out"][1], shapes["steps"][0]
-        given["pass_count"] = shapes["passes"][0]
+        given["pass_count"], given["tile_count"] = shapes["passes"][0], b.sub(shapes["tile_steps"][0], I64(1))
         _Block(b, given, kinds, samples.literal_value, vectors.literal_value).emit()
         return context.get_dummy_value()
 

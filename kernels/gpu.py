@@ -28,14 +28,18 @@ def _rint(x: Tensor, SMALL: tl.constexpr) -> Tensor:
 
 
 @triton.jit(do_not_specialize=["count"])
-def convert(x: Tensor, codes: Tensor, bad: Tensor, count: int, scale: float, top: float, BLOCK: tl.constexpr) -> None:
+def convert(
+    x: Tensor, codes: Tensor, bad: Tensor, scales: Tensor, count: int, channels: int, top: float, BLOCK: tl.constexpr
+) -> None:
     """The DAC, or a copy if ``top`` is 0. ``bad`` becomes 1 if an input is not finite."""
     at = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
     values = tl.load(x + at, at < count, 0.0)
     finite = tl.abs(values) <= 3.4028234663852886e38
     tl.store(bad + at * 0, 1, ~finite)
-    rounded = _rint(tl.clamp(tl.where(finite, values, 0.0) * scale, -top, top), False)
-    tl.store(codes + at, tl.where(top > 0, rounded, values).to(codes.dtype.element_ty), at < count)
+    first = (tl.program_id(0).to(tl.int64) * BLOCK % channels).to(tl.int32)
+    levels = tl.where(finite, values, 0.0) * tl.load(scales + (first + tl.arange(0, BLOCK)) % channels)
+    rounded = _rint(tl.clamp(levels, -top, top), False)
+    tl.store(codes + at, tl.where(top > 0, rounded, levels).to(codes.dtype.element_ty), at < count)
 
 
 @triton.jit
@@ -72,11 +76,18 @@ def _add_products(total: Tensor, x: Tensor, high: Tensor, low: Tensor) -> Tensor
     return total + tl.dot(x, low, tl.dot(x, high, out_dtype=tl.int32) << 8, out_dtype=tl.int32)
 
 
+@triton.jit
+def _patches(codes: Tensor, starts: Tensor, places: Tensor, k: Tensor, used: Tensor, RUN: tl.constexpr) -> Tensor:
+    place = k if places is None else tl.max_contiguous(tl.multiple_of(tl.load(places + k, used, 0), RUN), RUN)
+    return tl.load(codes + starts[:, None] + place[None, :], used[None, :], 0)
+
+
 @triton.jit(do_not_specialize=["samples", "patch_count", "pitch", "seed", "reads"])
 def read(
     codes: Tensor,  # zero-padded, channels-last images: int8, int16 or float32
     patches: Tensor,  # where each patch starts in an image
     places: Tensor,  # where each row lies in a patch, or None if the rows lie in order
+    curve: Tensor,  # what each code drives its row with, or None
     high: Tensor,  # (terms, columns, rows): the upper bytes, or the whole float matrix
     low: Tensor,  # the lower bytes, or None
     variances: Tensor,  # like ``high``, or None
@@ -95,10 +106,13 @@ def read(
     passes: int,
     sigma_pitch: int,
     top: float,
+    dac_top: int,
+    ones_weight: float,
     seed: int,
     reads: int,
     TILE: tl.constexpr,  # rows of a tile
     BITS: tl.constexpr,  # of a serial input, or 0
+    SUMMING: tl.constexpr,  # whether the sum of the codes counts, with ``ones_weight``
     RUN: tl.constexpr,  # rows come in aligned runs of this many neighbours in memory
     M: tl.constexpr,
     N: tl.constexpr,
@@ -125,8 +139,9 @@ def read(
         for step in range(0, TILE, K):
             k = first + step + tl.arange(0, K)
             used, entries = k < end, lines[None, :] + k[:, None]
-            place = k if places is None else tl.max_contiguous(tl.multiple_of(tl.load(places + k, used, 0), RUN), RUN)
-            x = tl.load(codes + starts[:, None] + place[None, :], used[None, :], 0)
+            x = _patches(codes, starts, places, k, used, RUN)
+            if curve is not None:
+                x = tl.load(curve + x.to(tl.int32) + dac_top)
             if BITS:
                 x = (((tl.abs(x.to(tl.int32)) >> number % serial) & 1) * tl.where(x > 0, 1, -1)).to(x.dtype)
             g = tl.load(high + entries, used[:, None], 0)
@@ -149,6 +164,15 @@ def read(
         if low is None:
             code = tl.where(top > 0, code, level)
         total += code * tl.load(scales + 2 * number + 1)
+
+    if SUMMING:
+        for top_row in range(0, rows, TILE):
+            summed = tl.zeros((M,), tl.float32 if low is None else tl.int32)
+            for part_row in range(0, TILE, K):
+                row = top_row + part_row + tl.arange(0, K)
+                plain = _patches(codes, starts, places, row, row < tl.minimum(top_row + TILE, rows), RUN)
+                summed += tl.sum(plain.to(summed.dtype), 1)
+            total += summed.to(tl.float32)[:, None] * ones_weight
 
     result = total * tl.load(gains + n)[None, :] + tl.load(offsets + n)[None, :]
     column = group * width + inside

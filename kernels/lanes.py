@@ -14,6 +14,13 @@ from numba.core import cgutils
 I16, I32, I64, F32 = ir.IntType(16), ir.IntType(32), ir.IntType(64), ir.FloatType()
 
 
+def prefetch(builder: Any, pointer: Any) -> None:
+    """Start loading the cache line of a float. Any address is safe."""
+    kind = ir.FunctionType(ir.VoidType(), [pointer.type, I32, I32, I32])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [pointer, I32(0), I32(3), I32(1)])
+
+
 class Lanes:
     """An LLVM scalar or vector of 32-bit integers or floats. Python numbers mix with it."""
 
@@ -33,7 +40,7 @@ class Lanes:
         b = self.builder
         pointer = b.bitcast(pointer, self.value.type.as_pointer())
         if used is None:
-            b.store(self.value, pointer, align=4)
+            b.store(self.value, pointer, align=1)
             return
         limit = Lanes(b, used).spread(self.count).value
         operands = [self.value, pointer, I32(4), b.icmp_signed("<", limit.type(list(range(self.count))), limit)]
@@ -125,13 +132,15 @@ class Lanes:
         return total
 
     def add_products(self, x: Lanes, g: Lanes) -> Lanes:
-        """``self + x * g``. An integer lane holds two int16, and gains both of their products.
+        """``self + x * g``. A 32-bit integer lane holds two int16, and gains a product for each that ``x`` has.
 
         LLVM turns the integer pattern into vpdpwssd or pmaddwd where the processor has one.
         """
         if self.element == F32:
             return x.call("fma", g, self)
         b, pairs = self.builder, 2 * self.count
+        if x.element == I16:  # the fence hides the zeros, for LLVM would simplify the pattern away
+            x = self._new(b.zext(x.value, self.value.type)).view(F32).call("arithmetic.fence")
         narrow, wide = ir.VectorType(I16, pairs), ir.VectorType(I32, pairs)
         products = b.mul(b.sext(b.bitcast(x.value, narrow), wide), b.sext(b.bitcast(g.value, narrow), wide))
         even, odd = (b.shuffle_vector(products, products, self.value.type(list(range(o, pairs, 2)))) for o in (0, 1))

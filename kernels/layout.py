@@ -38,7 +38,12 @@ class Packed(NamedTuple):
     scales: NDArray[np.float32]  # (passes, 2): ADC codes per unit of summed product, and a code's weight in the sum
     vectors: NDArray[np.int32]
     panels: NDArray[np.int32]
-    dac_scale: float  # DAC codes per unit of input
+    dac_scales: NDArray[np.float32]  # DAC codes per unit of each input channel, repeated to make a long run
+    curve: NDArray[np.float32]  # what each DAC code, from the lowest up, drives its row with; or empty
+    ones: NDArray[np.int16 | np.float32] | None  # one vector of weights that sums the DAC's codes, if they count
+    tile_steps: NDArray[np.int32]
+    ones_weight: float  # of that sum in the digital sum
+    whole: int  # the plane of the DAC's own codes
     dac_top: float  # the largest code, or 0 for an ideal converter
     adc_top: float
     bits: int  # how many bits of each code are applied one at a time, or 0 for all at once

@@ -11,15 +11,15 @@ from numpy.typing import NDArray
 
 from crossbar_sim.kernels.block import read_block
 from crossbar_sim.kernels.compiling import inner, kernel
+from crossbar_sim.kernels.dac import drive
 from crossbar_sim.kernels.layout import Gather, Packed
 from crossbar_sim.kernels.noise import stream_key
-from crossbar_sim.kernels.target import LANES, SAMPLES, VECTORS
+from crossbar_sim.kernels.target import SAMPLES, VECTORS
 from crossbar_sim.kernels.telegraph import Traps, shifts, unknown_states
 from crossbar_sim.kernels.threads import shared
 
 STRETCH = 1 << 16  # codes converted at a time: they stay in the second-level cache
 BATCH = 16 * SAMPLES  # samples that pass through a panel before the next panel is loaded
-LARGEST = np.finfo(np.float32).max
 
 
 class Job(NamedTuple):
@@ -34,43 +34,6 @@ class Job(NamedTuple):
     keys: NDArray[np.uint32]  # each sample's noise stream
     steps: NDArray[np.int64]
     out: NDArray[np.float32]
-
-
-@inner(forceinline=True, _nrt=False)
-def _dac(x: NDArray, at: int, codes: NDArray, to: int, stride: int, count: int, packed: Packed) -> bool:
-    scale, top, finite = np.float32(packed.dac_scale), np.float32(packed.dac_top), True
-    for i in range(count):
-        value = x[np.uint64(at + i)]
-        finite &= abs(value) <= LARGEST
-        code = np.int32(np.rint(max(-top, min(top, value * scale))))
-        if codes.itemsize == 4 and top == 0:
-            codes[np.uint64(to + i * stride)] = value
-        else:
-            codes[np.uint64(to + i * stride)] = code
-    return finite
-
-
-@inner()
-def _convert(x: NDArray[np.float32], gather: Gather, packed: Packed, low: int, high: int, codes: NDArray) -> bool:
-    """Fill ``codes`` with places ``low`` to ``high`` of the padded images, and say whether the input was finite."""
-    images, planes, lines, length = x.shape
-    flat, finite = x.reshape(x.size), True
-    for image in range(low // gather.pitch, min(images, (high - 1) // gather.pitch + 1)):
-        for line in range(lines):
-            start = image * gather.pitch + gather.lines[line] - low
-            first, last = max(0, -start), min(length * planes, high - low - start)
-            if first >= last:
-                continue
-            at = (image * planes * lines + line) * length
-            if planes == 1:
-                finite &= _dac(flat, at + first, codes, start + first, 1, last - first, packed)
-            else:
-                at, count = at + first // planes, (last - first) // planes
-                for plane in range(planes):
-                    finite &= _dac(
-                        flat, at + plane * lines * length, codes, start + first + plane, planes, count, packed
-                    )
-    return finite
 
 
 @inner()
@@ -126,16 +89,8 @@ def _read_share(
             image, patch = (image, patch + 1) if patch + 1 < patches else (image + 1, 0)
         # Reaching the next sample's start checks even those inputs that no patch reads.
         size = max(starts[count - 1] + gather.reach, starts[count])
-        plane = size + LANES  # an unpaired row's step, or a part-filled vector of channels, reads further
-        codes = np.empty(plane * max(packed.bits, 1), packed.weights.dtype)
-        if gather.padded:
-            for i in range(size):
-                codes[i] = 0
-        finite &= _convert(x, gather, packed, low, low + size, codes)
-        for bit in range(packed.bits - 1, -1, -1):
-            for i in range(size):
-                code = np.int32(codes[i])
-                codes[np.uint64(bit * plane + i)] = (abs(code) >> bit & 1) * (1 if code > 0 else -1)
+        codes, plane, good = drive(x, gather, packed, low, size)
+        finite &= good
 
         squares, keys = codes, np.empty(count, np.uint32)
         if seed is not None:

@@ -20,7 +20,9 @@ from crossbar_sim.kernels.noise import stream_key, uniform
 class Traps(NamedTuple):
     """The traps of an array, sorted so that those of one tile column lie together."""
 
-    sources: NDArray[np.int64]  # (inputs of a patch, 2): its step, and how far beyond that step's code it lies
+    sources: NDArray[
+        np.int64
+    ]  # (inputs of a patch that meet a trap, 2): its step, and how far beyond that step's code it lies
     columns: NDArray[np.int64]  # (tile columns that have traps, 3): first pass, column, end of its traps
     inputs: NDArray[np.int64]  # for each trap, its row of ``sources``
     depths: NDArray[np.float32]  # what it adds to the packed matrix while it is filled

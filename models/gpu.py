@@ -34,23 +34,20 @@ class GpuReader:
             for table in (high, low, variances, packed.sigmas, packed.scales, packed.gains, packed.offsets)
         ]
         self.code_type = (torch.int8 if dac.top < 128 else torch.int16) if integer else torch.float32
-        self.input_gains = None if dac.gains is None else self._send(dac.gains)
-        drives = np.arange(-dac.top, dac.top + 1, dtype=np.float32) / np.float32(dac.top) if dac.curve else None
-        self.curve = self._send(dac.curve(drives) * dac.limit) if dac.curve and drives is not None else None
-        self.sums = (GpuReader(reader.sums[0], device), self._send(reader.sums[1])) if reader.sums else None
+        self.dac_scales = self._send(packed.dac_scales)
+        self.curve = None if dac.curve is None else self._send(dac.curve)
         self._places: tuple[tuple[int, ...], Tensor, Tensor | None] | None = None
 
     def _send(self, array: NDArray) -> Tensor:
         return torch.tensor(array, device=self.device)
 
     def _codes(self, reader: Reader, x: Tensor) -> Tensor:
-        drive = (x if self.input_gains is None else x * self.input_gains).contiguous()
+        drive = x.contiguous()
         codes, bad = torch.empty_like(drive, dtype=self.code_type), drive.new_zeros(1, dtype=torch.int32)
-        settings = drive.numel(), reader.dac.scale, float(reader.dac.top)
+        settings = self.dac_scales, drive.numel(), reader.channels, float(reader.dac.top)
         kernels.convert[(-(-drive.numel() // 2048),)](drive, codes, bad, *settings, 2048, enable_fp_fusion=False)
         if bad.item():
             checks.finite("the input", x.numpy(force=True), np.float32)
-        codes = codes if self.curve is None else self.curve[codes.long() + reader.dac.top]
         margins = [side for pair in reversed(reader.convolution.padding) for side in pair]
         return torch.nn.functional.pad(codes, [0, 0, *margins]).contiguous() if any(margins) else codes
 
@@ -76,19 +73,19 @@ class GpuReader:
             kernels.read[(-(-samples // shape["M"]) * -(-width // shape["N"]) * convolution.groups,)](
                 self._codes(reader, x),
                 *self._gather(reader, size),
+                self.curve,
                 *self.tables,
                 out,
                 *(samples, len(gather.patches), gather.pitch, rows, columns, width, channels),
-                *(len(packed.passes), len(packed.gains), packed.adc_top, seed, reads),
+                *(len(packed.passes), len(packed.gains), packed.adc_top, reader.dac.top, packed.ones_weight),
+                *(seed, reads),
                 TILE=reader.tile_rows,
                 BITS=packed.bits,
+                SUMMING=packed.ones is not None,
                 RUN=math.gcd(channels, reader.tile_rows, 16),
                 enable_fp_fusion=False,
                 **shape,
             )
-            if self.sums and reader.sums:
-                summing, factors = self.sums
-                out.view(samples, *factors.shape).sub_(summing(reader.sums[0], x, 0, 0).view(samples, -1, 1) * factors)
         return out.view(*batch, *output, columns).detach()  # not a view to autograd, which would forbid changing it
 
 

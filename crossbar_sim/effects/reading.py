@@ -1,5 +1,6 @@
 """Effects that act while an array is read."""
 
+import functools
 import math
 from dataclasses import KW_ONLY
 from typing import TYPE_CHECKING, Annotated
@@ -75,9 +76,9 @@ class Nonlinearity(Effect):
     def apply(self, devices: Devices, rng: np.random.Generator) -> None:
         """The conductances stay as they are."""
 
-    def curve(self, drive: NDArray[np.float32], v_read: float) -> NDArray[np.float32]:
-        """The current at ``drive`` times ``v_read``, as a fraction of that at ``v_read``."""
-        return np.sinh(drive * (v_read / self.v0)) / math.sinh(v_read / self.v0)
+    def curve(self, top: int, v_read: float) -> NDArray[np.float32]:
+        """The current for each DAC code from ``-top`` to ``top``, in codes. It is shared, and must not be changed."""
+        return _sinh_table(top, v_read / self.v0)
 
     def check(self, hardware: "Hardware") -> None:
         _check_single(self, hardware)
@@ -92,6 +93,11 @@ class Nonlinearity(Effect):
                 raise ValueError(
                     f"Nonlinearity cannot be simulated with {type(effect).__name__}, which is solved for linear devices"
                 )
+
+
+@functools.lru_cache(maxsize=4)
+def _sinh_table(top: int, bend: float) -> NDArray[np.float32]:
+    return (np.sinh(np.arange(-top, top + 1) * (bend / top)) * (top / math.sinh(bend))).astype(np.float32)
 
 
 def _check_single(effect: Effect, hardware: "Hardware") -> None:

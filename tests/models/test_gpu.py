@@ -134,19 +134,21 @@ def test_the_kernels_compile_for_ampere_and_hopper_and_use_int8_tensor_cores(pyt
         return built.asm["ptx"]
 
     floats = dict.fromkeys(["sigmas", "scales", "gains", "offsets", "out"], "*fp32")
-    common = floats | {"patches": "*i64", "places": "*i64", "top": "fp32", "seed": "i64", "reads": "i64"}
+    common = floats | {"patches": "*i64", "places": "*i64", "seed": "i64", "reads": "i64"}
+    common |= {"top": "fp32", "ones_weight": "fp32", "curve": "*fp32"}
     integer = common | {"codes": "*i8", "high": "*i8", "low": "*i8", "variances": "*fp16"}
     for capability in 80, 90:
-        kinds = {"x": "*fp32", "codes": "*i8", "bad": "*i32", "scale": "fp32", "top": "fp32"}
+        kinds = {"x": "*fp32", "codes": "*i8", "bad": "*i32", "scales": "*fp32", "top": "fp32"}
         build(gpu.convert, kinds, {"BLOCK": 2048}, capability)
         for kinds, samples, fixed in (
-            (integer, 8192, {"places": None, "variances": None}),
-            (integer | {"codes": "*i16"}, 1, {"BITS": 8}),
+            (integer, 8192, {"places": None, "variances": None, "curve": None, "SUMMING": False}),
+            (integer | {"codes": "*i16"}, 1, {"BITS": 8, "curve": None}),
             (common | {"codes": "*fp32", "high": "*fp32"}, 1, {"low": None, "variances": None}),
         ):
             shape = blocks(samples, 4096, 128, "low" in fixed)
             warps = shape.pop("num_warps")
-            ptx = build(gpu.read, kinds, {"TILE": 128, "BITS": 0, "RUN": 16} | shape | fixed, capability, warps)
+            constants = {"TILE": 128, "BITS": 0, "SUMMING": True, "RUN": 16} | shape | fixed
+            ptx = build(gpu.read, kinds, constants, capability, warps)
             print(bool(re.search(r"mma.*s32\\.s8\\.s8", ptx)))
     """
     assert python(code, TRITON_INTERPRET="0", TRITON_CACHE_DIR=str(tmp_path)).split() == ["True", "True", "False"] * 2

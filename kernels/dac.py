@@ -1,0 +1,124 @@
+"""The DAC: from float images to the zero-padded, channels-last codes that blocks gather their patches from."""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+from crossbar_sim.kernels.compiling import inner
+from crossbar_sim.kernels.lanes import F32, I16, I32, I64, Lanes
+from crossbar_sim.kernels.layout import Gather, Packed
+from crossbar_sim.kernels.target import LANES
+
+RUN = 256  # pixels of a plane converted at a time
+ROUNDER = 1.5 * 2**23  # adding it rounds half to even, and leaves the integer in the lowest bits
+
+
+@intrinsic
+def _codes(typing: Any, x: Any, scales: Any, codes: Any, places: Any, top: Any) -> Any:
+    """Convert a run of inputs, and say whether all were finite.
+
+    ``places`` is where the run starts in each of the three arrays, the step in ``scales`` (0 or 1), and its length.
+    """
+
+    def emit(context: Any, b: Any, signature: Any, values: Any) -> Any:
+        *starts, step, count = cgutils.unpack_tuple(b, values[3])
+        source, factors, target = (
+            b.gep(context.make_array(kind)(context, b, value).data, [start])
+            for kind, value, start in zip((x, scales, codes), values, starts, strict=False)
+        )
+        finite, ideal = cgutils.alloca_once(b, ir.IntType(1)), b.fcmp_ordered("==", values[4], values[4].type(0))
+
+        def convert(lanes: int) -> None:
+            high = Lanes(b, b.fptrunc(values[4], F32)).spread(lanes)
+            nans = cgutils.alloca_once_value(b, ir.VectorType(I32, lanes)(None))
+            with cgutils.for_range_slice(b, I64(0), count, I64(lanes)) as (first, _):
+                last = b.sub(count, I64(lanes))  # the last vector overlaps the one before it
+                at = b.select(b.icmp_signed("<", first, last), first, last)
+                value = Lanes.load(b, b.gep(source, [at]), F32, lanes)
+                b.store(b.or_(b.load(nans), (value - value).view(I32).value), nans)
+                level = value * Lanes.load(b, b.gep(factors, [b.mul(at, step)]), F32, lanes)
+                clipped = level.clip(high * -1.0, high)
+                if codes.dtype == types.int16:
+                    code = b.trunc((clipped + ROUNDER).view(I32).value, ir.VectorType(I16, lanes))
+                else:
+                    code = b.select(ideal, level.value, clipped.call("rint").value)
+                Lanes(b, code).store(b.gep(target, [at]))
+            bits = ir.IntType(32 * lanes)
+            b.store(b.icmp_unsigned("==", b.bitcast(b.load(nans), bits), bits(0)), finite)
+
+        with b.if_else(b.icmp_signed(">=", count, I64(LANES))) as branches:
+            for branch, lanes in zip(branches, (LANES, 1), strict=True):
+                with branch:
+                    convert(lanes)
+        return b.load(finite)
+
+    return types.boolean(x, scales, codes, types.UniTuple(types.int64, 5), types.float64), emit
+
+
+@inner()
+def _interleaved(x: NDArray, gather: Gather, packed: Packed, low: int, high: int, codes: NDArray) -> bool:
+    images, _, lines, length = x.shape
+    scales, finite = packed.dac_scales, True
+    if not gather.padded:  # then the codes lie as the input does
+        images, lines, length = 1, 1, x.size
+    for image in range(low // gather.pitch if gather.padded else 0, min(images, (high - 1) // gather.pitch + 1)):
+        for line in range(lines):
+            start, at = image * gather.pitch + gather.lines[line] - low, (image * lines + line) * length
+            first, last = max(0, -start), min(length, high - low - start)
+            while first < last:
+                count = min(len(scales), last - first)
+                finite &= _codes(x, scales, codes, (at + first, 0, start + first, 1, count), packed.dac_top)
+                first += count
+    return finite
+
+
+@inner()
+def _planar(x: NDArray, gather: Gather, packed: Packed, low: int, high: int, codes: NDArray) -> bool:
+    images, planes, lines, length = x.shape
+    scales, run, finite = np.empty(planes * LANES, np.float32), np.empty(RUN, codes.dtype), True
+    for i in range(len(scales)):
+        scales[i] = packed.dac_scales[i // LANES]
+    for image in range(low // gather.pitch, min(images, (high - 1) // gather.pitch + 1)):
+        for line in range(lines):
+            start = image * gather.pitch + gather.lines[line] - low
+            first, last = max(0, -start) // planes, min(length, (high - low - start) // planes)
+            while first < last:
+                count = min(RUN, last - first)
+                for plane in range(planes):
+                    at = ((image * planes + plane) * lines + line) * length + first
+                    finite &= _codes(x, scales, run, (at, plane * LANES, 0, 0, count), packed.dac_top)
+                    for i in range(count):
+                        codes[np.uint64(start + (first + i) * planes + plane)] = run[i]
+                first += count
+    return finite
+
+
+@inner()
+def drive(x: NDArray[np.float32], gather: Gather, packed: Packed, low: int, size: int) -> tuple[NDArray, int, bool]:
+    """The codes of ``size`` places of the padded images from ``low`` on, the length of a plane, and if all is finite.
+
+    The last plane holds the DAC's codes. Before it come their bits, if they are serial, or their points on the curve.
+    """
+    plane = size + LANES  # an unpaired row's step, or a part-filled vector of channels, reads further
+    codes = np.empty(plane * (packed.whole + 1), packed.weights.dtype)
+    whole = codes[plane * packed.whole :]
+    for i in range(0 if gather.padded else size, plane):
+        whole[np.uint64(i)] = 0
+    if x.shape[1] == 1:
+        finite = _interleaved(x, gather, packed, low, low + size, whole)
+    else:
+        finite = _planar(x, gather, packed, low, low + size, whole)
+    for bit in range(packed.bits):
+        for i in range(size):
+            code = np.int32(whole[i])
+            codes[np.uint64(bit * plane + i)] = (abs(code) >> bit & 1) * (1 if code > 0 else -1)
+    if codes.itemsize == 4 and len(packed.curve):
+        curve, top = packed.curve, np.int32(packed.dac_top)
+        for i in range(size):
+            codes[i] = curve[np.uint32(np.int32(whole[i]) + top)]
+    return codes, plane, finite
