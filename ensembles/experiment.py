@@ -1,12 +1,13 @@
 """The ensemble paper's experiment: five networks, many draws of their chips, and every combining rule."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import KW_ONLY
 from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
+import torch
 from pydantic import Field
 from torch import nn
 
@@ -19,6 +20,7 @@ from crossbar_sim.models import chips
 from crossbar_sim.models.batches import accuracy
 from crossbar_sim.models.conversion import convert
 from crossbar_sim.models.datasets import SAMPLE, Dataset
+from crossbar_sim.models.devices import checked_device
 from crossbar_sim.models.training import Recipe, trained_lenet
 from crossbar_sim.settings import Count, Part, settings
 from crossbar_sim.writing import WriteVerify, WriteWarning
@@ -47,6 +49,11 @@ SWEEPS: dict[str, tuple[tuple[float, ...], Callable[[Any], dict[str, Any]]]] = {
 }
 
 
+def sweep_points() -> list[tuple[str, float]]:
+    """Each parameter of ``SWEEPS`` with each of its values."""
+    return [(name, value) for name, (values, _) in SWEEPS.items() for value in values]
+
+
 @settings
 class Configuration(Part):
     """Everything that fixes the experiment's results. One trial draws a new chip for each network."""
@@ -68,9 +75,15 @@ class Configuration(Part):
 
 
 class Experiment:
-    """The trained networks and their calibrated chips without effects, from which each trial starts."""
+    """The trained networks and their calibrated chips without effects, from which each trial starts.
 
-    def __init__(self, configuration: Configuration, data: Dataset, report: Report) -> None:
+    These stay on the CPU, so that they can be sent to workers. The chips that are drawn from them go to ``device``.
+    """
+
+    def __init__(
+        self, configuration: Configuration, data: Dataset, report: Report, *, device: str | torch.device = "cpu"
+    ) -> None:
+        self.device = checked_device(device)
         self.configuration, self.validation, self.test = configuration, data.validation, data.test
         self.networks = [configuration.network(index, data, report) for index in range(len(SCHEDULES))]
         self.clean = configuration.hardware.replace(effects=[], age=0, write=None)
@@ -92,7 +105,7 @@ class Experiment:
         seed = seeds.derive(self.configuration.seed, *labels)
         with warnings.catch_warnings(action="ignore", category=WriteWarning):  # each trial's row counts them
             return [
-                chips.reprogram(chip, hardware, seed=seeds.derive(seed, index))
+                chips.reprogram(chip, hardware, seed=seeds.derive(seed, index)).to(self.device)
                 for index, chip in enumerate(self.ideal_chips)
             ]
 
@@ -110,11 +123,11 @@ class Experiment:
             | {"pulses per device": pulses / max(devices, 1), "unconverged": unconverged / max(devices, 1)}
         )
 
-    def sweep(self, report: Report) -> Iterator[Row]:
-        """Single chips' accuracy against each of the paper's non-idealities alone, written directly."""
-        points = [(name, value, fields(value)) for name, (values, fields) in SWEEPS.items() for value in values]
-        for done, (name, value, fields) in enumerate(points, 1):
-            for index, chip in enumerate(self.draw(self.clean.replace(**fields), "sweep")):
-                score = accuracy(chip, self.test.take(slice(SWEEP_IMAGES)))
-                yield {"parameter": name, "value": value, "network": index + 1, "accuracy": score}
-            report("Sweeping each non-ideality", done, len(points))
+    def sweep_point(self, point: tuple[str, float]) -> list[Row]:
+        """Single chips' accuracy at one of ``sweep_points``: with that non-ideality alone, written directly."""
+        (name, value), test = point, self.test.take(slice(SWEEP_IMAGES))
+        drawn = self.draw(self.clean.replace(**SWEEPS[name][1](value)), "sweep")
+        return [
+            {"parameter": name, "value": value, "network": number, "accuracy": accuracy(chip, test)}
+            for number, chip in enumerate(drawn, 1)
+        ]

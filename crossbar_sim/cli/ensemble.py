@@ -1,12 +1,13 @@
 """``crossbar-sim ensemble``."""
 
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option
 
-from crossbar_sim.cli.options import DataDir, Scheduler, Workers
+from crossbar_sim.cli.options import DataDir, Device, Scheduler, Workers
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,6 +31,7 @@ def ensemble(
     seed: Annotated[int | None, Option(help="Fixes the networks and the chips.", show_default="0")] = None,
     hardware: Annotated[Path | None, Option(help="A Hardware as TOML, in place of the built-in settings.")] = None,
     config: Annotated[Path | None, Option(help="An earlier run's config.toml to repeat. Options override it.")] = None,
+    device: Device = "cpu",
     scheduler: Scheduler = None,
     workers: Workers = None,
 ) -> None:
@@ -38,7 +40,9 @@ def ensemble(
     from crossbar_sim.ensembles.experiment import Configuration
     from crossbar_sim.hardware import Hardware
     from crossbar_sim.models.datasets import load_dataset
+    from crossbar_sim.models.devices import checked_device
 
+    checked_device(device)
     given = {"dataset": dataset, "trials": trials, "epochs": epochs, "seed": seed}
     changes = {name: value for name, value in given.items() if value is not None}
     configuration = (Configuration.load(config) if config else Configuration()).replace(**changes)
@@ -46,16 +50,16 @@ def ensemble(
         configuration = configuration.replace(hardware=Hardware.load(hardware))
     data = load_dataset(configuration.dataset, data_dir)
     with studies.connect(scheduler, workers) as client:
-        _run(configuration, data, files.results_folder(out), client)
+        _run(configuration, data, files.results_folder(out), device, client)
 
 
-def _run(configuration: "Configuration", data: "Dataset", folder: Path, client: "Client | None") -> None:
+def _run(configuration: "Configuration", data: "Dataset", folder: Path, device: str, client: "Client | None") -> None:
     import pandas as pd
 
     from crossbar_sim import files
     from crossbar_sim.cli.progress import progress_bars
     from crossbar_sim.ensembles import plots, results
-    from crossbar_sim.ensembles.experiment import Experiment
+    from crossbar_sim.ensembles.experiment import Experiment, Row, sweep_points
     from crossbar_sim.studies import runner
     from crossbar_sim.studies.results import write_csv
 
@@ -63,16 +67,22 @@ def _run(configuration: "Configuration", data: "Dataset", folder: Path, client: 
         write_csv(table, folder / name)
         return table
 
+    def gather(name: str, stage: str, work: Callable[[Any], list[Row]], keys: Sequence[Any]) -> pd.DataFrame:
+        """The rows of all tasks in the order of ``keys``, saved after each task."""
+        found = {}
+        with closing(runner.run(work, keys, client)) as finished:
+            for key, outcome in finished:
+                found[key] = runner.succeeded(f"{stage}: {key}", outcome)
+                table = save(name, pd.DataFrame([row for key in keys for row in found.get(key, ())]))
+                report(stage, len(found), len(keys))
+        return table
+
     configuration.save(folder / "config.toml")
     with progress_bars() as report:
-        experiment = Experiment(configuration, data, report)
-        networks, rows = save("networks.csv", pd.DataFrame(experiment.baselines())), []
-        with closing(runner.run(experiment.trial, range(1, configuration.trials + 1), client)) as finished:
-            for number, outcome in finished:
-                rows.append(runner.succeeded(f"trial {number}", outcome))
-                trials = save("trials.csv", pd.DataFrame(rows).sort_values("trial", ignore_index=True))
-                report("Trials", len(rows), configuration.trials)
-        sweep = save("sweep.csv", pd.DataFrame(experiment.sweep(report)))
+        experiment = Experiment(configuration, data, report, device=device)
+        networks = save("networks.csv", pd.DataFrame(experiment.baselines()))
+        trials = gather("trials.csv", "Trials", lambda n: [experiment.trial(n)], range(1, configuration.trials + 1))
+        sweep = gather("sweep.csv", "Sweeping each non-ideality", experiment.sweep_point, sweep_points())
     table = results.table_one(trials)
     save("table1.csv", table.reset_index())
     for name, figure in (

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from typer import Option
 
-from crossbar_sim.cli.options import DataDir, Scheduler, Workers
+from crossbar_sim.cli.options import DataDir, Device, Scheduler, Workers
 
 
 def recovery(
@@ -23,6 +23,7 @@ def recovery(
     hardware: Annotated[
         Path | None, Option(help="A Hardware as TOML, in place of 16 levels and 3% of devices stuck at each end.")
     ] = None,
+    device: Device = "cpu",
     scheduler: Scheduler = None,
     workers: Workers = None,
 ) -> None:
@@ -35,14 +36,18 @@ def recovery(
     from crossbar_sim.ensembles.experiment import Configuration, Experiment
     from crossbar_sim.hardware import Hardware
     from crossbar_sim.models.datasets import load_dataset
+    from crossbar_sim.models.devices import checked_device
     from crossbar_sim.studies.results import write_csv
     from crossbar_sim.studies.runner import succeeded
 
+    checked_device(device)
     chosen = Hardware.load(hardware) if hardware else recovery.HARDWARE
     configuration = Configuration(dataset=dataset, trials=trials, epochs=epochs, seed=seed, hardware=chosen)
+    chosen.replace(fault_aware=True)  # refuses hardware without pairs before any training
     data = load_dataset(dataset, data_dir)
     with studies.connect(scheduler, workers) as client, progress_bars() as report:
-        work, description = partial(recovery.trial, Experiment(configuration, data, report)), configuration.to_table()
+        work = partial(recovery.trial, Experiment(configuration, data, report, device=device))
+        description = configuration.to_table()
         folder, outcomes = studies.collect(
             work, range(1, trials + 1), out, description, client=client, progress=partial(report, "Trials")
         )

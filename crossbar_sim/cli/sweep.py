@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from crossbar_sim.cli.options import DataDir, Scheduler, Workers
+from crossbar_sim.cli.options import DataDir, Device, Scheduler, Workers
 
 if TYPE_CHECKING:
     from crossbar_sim.studies import Results, Study
@@ -26,15 +26,18 @@ def sweep(
         Path | None, Option(help="A Python file to run, whose function workload() gives your model and metric.")
     ] = None,
     data_dir: DataDir = None,
+    device: Device = "cpu",
     scheduler: Scheduler = None,
     workers: Workers = None,
 ) -> None:
     """Score a network on many chips at each point of a grid of hardware. Run it again to resume."""
     from crossbar_sim import studies
     from crossbar_sim.cli.progress import progress_bars
+    from crossbar_sim.models.devices import checked_device
     from crossbar_sim.studies import workloads
     from crossbar_sim.studies.study import Network
 
+    checked_device(device)
     own = workloads.imported(workload) if workload else None  # first, as it may define effects that the study names
     study = studies.Study.load(study_file)
     if own and (study.network or data_dir):
@@ -45,7 +48,8 @@ def sweep(
         warnings.simplefilter("ignore", FailureWarning)
         arguments = own() if own else workloads.reference(study.network or Network(), data_dir, report)
         out = out or Path("results", study_file.stem)
-        results = studies.sweep(study, **arguments, out=out, client=client, progress=partial(report, "Chips"))
+        progress = partial(report, "Chips")
+        results = studies.sweep(study, **arguments, device=device, out=out, client=client, progress=progress)
     assert results.folder
     study.save(results.folder / "study.toml")
     if results.metrics:

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field
 
 from crossbar_sim import seeds
+from crossbar_sim.costs import UnitCosts
 from crossbar_sim.hardware import Hardware
 from crossbar_sim.settings import Count, Part, _encode, explain, settings
 from crossbar_sim.studies import grid
@@ -48,7 +49,8 @@ class Study(Part):
     chips
         Chips at each point. Chip k has the same random draws at all of them.
     costs
-        Whether to add each chip's energy (J per inference), latency (s) and area (m^2).
+        Whether to add each chip's energy (J per inference), latency (s) and area (m^2): True for the example unit
+        costs, or a ``UnitCosts`` of your own.
     threshold
         The score at which a chip passes, for the yield. Changing it runs nothing again.
     network
@@ -66,7 +68,7 @@ class Study(Part):
     grid: dict[str, Any] = field(default_factory=dict)
     chips: Count = 10
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
-    costs: bool = False
+    costs: bool | UnitCosts = False
     threshold: float | None = None
     network: Network | None = None
 
@@ -78,7 +80,9 @@ class Study(Part):
                 f"{points:,} points of {self.chips:,} chips are too many: "
                 f"the limits are {grid.MOST_POINTS:,} points and {MOST_CHIPS:,} chips in all"
             )
-        self.points()
+        for point in self.points():
+            if self.costs and None in (point.dac_bits, point.adc_bits):
+                raise ValueError("costs needs dac_bits and adc_bits at every point: an ideal converter has no cost")
 
     def points(self) -> list[Hardware]:
         """The hardware at each point. The last axis varies fastest."""
@@ -102,6 +106,7 @@ class Study(Part):
 
     @classmethod
     def from_table(cls, table: dict[str, Any]) -> Self:
-        if isinstance(table.get("hardware"), dict):
-            table = table | {"hardware": Hardware.from_table(table["hardware"])}
+        for name, kind in ("hardware", Hardware), ("costs", UnitCosts), ("network", Network):
+            if isinstance(table.get(name), dict):
+                table = table | {name: kind.from_table(table[name])}
         return super().from_table(table)

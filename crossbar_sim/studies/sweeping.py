@@ -7,10 +7,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
+import torch
 from torch import nn
 
 from crossbar_sim import models
+from crossbar_sim.costs import UnitCosts
 from crossbar_sim.hardware import Hardware
+from crossbar_sim.models.devices import checked_device
 from crossbar_sim.models.structure import Selector
 from crossbar_sim.studies import grid, journal, runner
 from crossbar_sim.studies.results import COSTS, Results
@@ -35,6 +38,7 @@ def sweep(
     calibration: Any = None,
     digital: Selector | Iterable[Selector] = (),
     fold_batchnorm: bool = False,
+    device: str | torch.device = "cpu",
     out: str | os.PathLike[str] | None = None,
     client: "Client | None" = None,
     progress: Callable[[int, int], None] | None = None,
@@ -47,6 +51,8 @@ def sweep(
         From a chip to a number, or to a mapping of names to numbers. What it raises is recorded, and the rest go on.
     calibration, digital, fold_batchnorm
         As for ``convert``. Points whose ``calibration_fields`` agree share one calibration.
+    device
+        Where each chip is when ``metric`` gets it: "cpu", "cuda" or "cuda:N". It is programmed on the CPU.
     out
         A folder in which each chip's result is saved at once. The same sweep goes on there from where it stopped, and
         any other gets a new subfolder. By default nothing is saved.
@@ -58,7 +64,7 @@ def sweep(
     if not (isinstance(study, Study) and isinstance(model, nn.Module) and callable(metric)):
         given = ", ".join(type(value).__name__ for value in (study, model, metric))
         raise TypeError(f"sweep takes a Study, a torch.nn.Module and a function of a chip, got {given}")
-    points = study.points()
+    device, points = checked_device(device), study.points()
     if calibration is None and (study.costs or any(point.dac_bits or point.adc_bits for point in points)):
         raise ValueError("calibration is needed, for the converters' ranges or for costs: pass some typical inputs")
     options = {
@@ -67,7 +73,7 @@ def sweep(
         "fold_batchnorm": fold_batchnorm,
     }
     essence = study.replace(threshold=None)
-    job = _Job(essence, points, model, metric, options)
+    job = _Job(essence, points, model, metric, options, device)
     order = sorted(range(len(points)), key=lambda point: _calibration_key(points[point]))
     keys = [(point, chip) for point in order for chip in range(study.chips)]
     axes = {name: [grid.label(value) for value in values] for name, values in study.grid.items()}
@@ -75,7 +81,7 @@ def sweep(
     outcomes: dict[Any, Any] = {}
     folder = None
     if out is not None:
-        description = {"study": essence.to_table(), "axes": axes}
+        description = {"study": essence.to_table(), "axes": axes, "device": str(device)}
         folder, outcomes = journal.collect(job, keys, out, description, client=client, progress=progress)
     else:
         with closing(runner.run(job, keys, client)) as finished:
@@ -100,9 +106,16 @@ class _Job:
     """All that a worker needs. It keeps its latest calibrated chip, as tasks come in order of calibration."""
 
     def __init__(
-        self, study: Study, points: list[Hardware], model: nn.Module, metric: Metric, options: dict[str, Any]
+        self,
+        study: Study,
+        points: list[Hardware],
+        model: nn.Module,
+        metric: Metric,
+        options: dict[str, Any],
+        device: torch.device,
     ) -> None:
-        self.study, self.points, self.model, self.metric, self.options = study, points, model, metric, options
+        self.study, self.points, self.model, self.metric = study, points, model, metric
+        self.options, self.device = options, device
         self.latest: tuple[str, nn.Module] | None = None
 
     def calibrated(self, hardware: Hardware) -> nn.Module:
@@ -123,10 +136,11 @@ class _Job:
         if hardware.write:
             devices, pulses, unconverged, _ = models.writes(chip)
             extras |= {"pulses per device": pulses / devices, "unconverged": unconverged / devices}
-        scores = _scores(self.metric(chip))
         if self.study.costs:
-            costs = models.costs(chip, self.options["calibration"])
+            units = self.study.costs if isinstance(self.study.costs, UnitCosts) else None
+            costs = models.costs(chip, self.options["calibration"], units)
             extras |= {name: float(costs[name].sum()) for name in COSTS}
+        scores = _scores(self.metric(chip.to(self.device)))
         if taken := scores.keys() & {"chip", "error", *self.study.grid, *extras}:
             raise ValueError(f"the metric gives {sorted(taken)}, but the table has such a column already")
         return scores | extras

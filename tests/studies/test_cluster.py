@@ -11,12 +11,9 @@ import psutil
 import pytest
 
 from crossbar_sim import seeds
-from crossbar_sim.ensembles import recovery
-from crossbar_sim.ensembles.experiment import Configuration, Experiment
-from crossbar_sim.models.datasets import Dataset, Split, load_dataset
 from crossbar_sim.studies import Results, connect, run, sweep
 from tests.conftest import ROOT
-from tests.studies.conftest import STUDY, WORKLOAD
+from tests.studies.conftest import STUDY, WORKLOAD, small_experiment
 
 COMMAND = "sweep", STUDY, "--workload", WORKLOAD, "--out"
 
@@ -76,9 +73,7 @@ def test_a_cluster_gives_the_same_table(client, study, workload):
 
 
 def test_the_ensemble_experiments_trials_are_the_same_on_a_cluster(client):
-    data = load_dataset()
-    small = Dataset("small", *(Split(*(part[:64].clone() for part in split)) for split in data[1:]))
-    experiment = Experiment(Configuration(epochs=1, hardware=recovery.HARDWARE), small, lambda *_: None)
+    experiment = small_experiment()
     assert dict(run(experiment.trial, [1, 2], client)) == {1: experiment.trial(1), 2: experiment.trial(2)}
 
 

@@ -72,6 +72,8 @@ THOUSAND = list(range(1, 1001))
         ("[grid]\nadc_bits = [4]\n'dac_bits, adc_bits' = [5]", "set by two axes"),
         (f"[grid]\ntile.rows = {THOUSAND}\ntile.columns = {THOUSAND}", "1,000,000 points"),
         ("chips = 1_000_000_000", "too many"),
+        ("costs = true\ngrid.adc_bits = [8, 'none']", "an ideal converter has no cost"),
+        ("[costs]\nadc_enrgy = 1e-15", "adc_enrgy = 1e-15: no such field"),
         ("[network]\nkind = 'os.system'", "unknown kind"),
     ],
     ids=lambda value: value[:40],

@@ -74,6 +74,15 @@ def test_pulses_are_counted_and_not_warned_of(workload):
     assert pulsed == pytest.approx(0.1, abs=0.03)
 
 
+def test_a_study_can_give_its_own_unit_costs(workload):
+    study = Study.from_toml("chips = 1\n[costs]\nadc_energy = 1e-12")
+    assert Study.from_toml(study.to_toml()) == study
+    chip = xs.convert(workload["model"], calibration=workload["calibration"])
+    wanted = xs.models.costs(chip, workload["calibration"], xs.UnitCosts(adc_energy=1e-12))["energy"].sum()
+    own, example = (sweep(one, **workload).table["energy"][0] for one in (study, study.replace(costs=True)))
+    assert example < own == pytest.approx(wanted)
+
+
 def test_an_interrupted_sweep_goes_on_even_past_a_torn_line(study, workload, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         counted(study, workload, tmp_path, stop_at=7)
