@@ -8,28 +8,19 @@ from crossbar_sim import cellular
 
 SIZE, STEPS, STEP = 512, 100, 0.1
 
-
-@pytest.fixture(scope="module")
-def workload():
-    rng = np.random.default_rng(0)
-    image = rng.uniform(-1, 1, (SIZE, SIZE)).astype(np.float32)
-    return cellular.Template(*rng.normal(0, 0.3, (2, 3, 3)), 0.1), image
+_rng = np.random.default_rng(0)
+IMAGE = _rng.uniform(-1, 1, (SIZE, SIZE)).astype(np.float32)
+TEMPLATE = cellular.Template(*_rng.normal(0, 0.3, (2, 3, 3)), 0.1)
 
 
-@pytest.mark.benchmark(group="cell array 512x512, 100 steps", warmup=True, warmup_iterations=1)
-def test_cell_array(benchmark, workload):
-    output = benchmark(lambda: cellular.run(*workload, duration=STEPS * STEP, step=STEP).output)
-    assert output.shape == (SIZE, SIZE)
+def in_numba(size=SIZE, steps=STEPS, **options):
+    return cellular.run(TEMPLATE, IMAGE[:size, :size], duration=steps * STEP, step=STEP, **options).output
 
 
-@pytest.mark.benchmark(group="cell array 512x512, 100 steps", warmup=True, warmup_iterations=1)
-@pytest.mark.parametrize("taps", ["conv2d", "slices"])
-def test_cell_array_in_torch(benchmark, workload, taps):
-    """Standard cells, with no memristor, by both of the obvious ways."""
+def in_torch(taps):
+    """Standard cells, with no memristor, by either of the obvious ways: "conv2d" or "slices"."""
     import torch
     from torch.nn import functional
-
-    template, image = workload
 
     def correlate(values, weights, total):
         padded = functional.pad(values, (1, 1, 1, 1), value=-1.0)
@@ -41,15 +32,23 @@ def test_cell_array_in_torch(benchmark, workload, taps):
             total.add_(padded[i : i + SIZE, j : j + SIZE], alpha=weight)
         return total
 
-    def steps():
-        x = torch.zeros(SIZE, SIZE)
-        drive = correlate(torch.from_numpy(image), template.b, x + template.bias)
-        for _ in range(STEPS):
-            x.lerp_(correlate(x.clamp(-1, 1), template.a, drive), STEP / (1 + STEP))
-        return x.clamp(-1, 1).numpy()
+    x, feedback = torch.zeros(SIZE, SIZE), TEMPLATE.a
+    drive = correlate(torch.from_numpy(IMAGE), TEMPLATE.b, x + TEMPLATE.bias)
+    for _ in range(STEPS):
+        x.lerp_(correlate(x.clamp(-1, 1), feedback, drive), STEP / (1 + STEP))
+    return x.clamp(-1, 1).numpy()
 
-    expected = cellular.run(*workload, duration=STEPS * STEP, step=STEP, cell=cellular.Cell.standard()).output
-    np.testing.assert_allclose(benchmark(steps), expected, atol=1e-3)
+
+@pytest.mark.benchmark(group="cell array, 100 steps", warmup=True, warmup_iterations=1)
+@pytest.mark.parametrize("size", [16, 64, SIZE])
+def test_cell_array(benchmark, size):
+    assert benchmark(in_numba, size).shape == (size, size)
+
+
+@pytest.mark.benchmark(group="cell array, 100 steps", warmup=True, warmup_iterations=1)
+@pytest.mark.parametrize("taps", ["conv2d", "slices"])
+def test_cell_array_in_torch(benchmark, taps):
+    np.testing.assert_allclose(benchmark(in_torch, taps), in_numba(cell=cellular.Cell.standard()), atol=1e-3)
 
 
 @pytest.mark.benchmark(group="swarm of 20 templates on 20 images of 107x160, 16 steps")
@@ -59,7 +58,10 @@ def test_swarm(benchmark):
     assert benchmark(cellular.run_swarm, templates, images, duration=4, step=0.25).state.shape == (20, *images.shape)
 
 
-@pytest.mark.benchmark(group="cell array 512x512 on 8-bit pairs, 10 steps")
-def test_hardware_mode(benchmark, workload):
+@pytest.mark.benchmark(group="cell array on 8-bit pairs, 10 steps", warmup=True, warmup_iterations=1)
+@pytest.mark.parametrize("per_cell", [False, True], ids=["shared", "per cell"])
+@pytest.mark.parametrize("size", [64, SIZE])
+def test_hardware_mode(benchmark, size, per_cell):
     hardware = xs.Hardware(effects=[xs.Variation(0.05), xs.ReadNoise(0.01)])
-    assert benchmark(cellular.run, *workload, duration=1, step=STEP, hardware=hardware).time == pytest.approx(1)
+    output = benchmark(in_numba, size, 10, hardware=hardware, per_cell=per_cell)
+    assert 0 < np.abs(output - in_numba(size, 10)).mean() < 0.05
