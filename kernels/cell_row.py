@@ -49,10 +49,14 @@ class _Row:
         return x.clip(self.one * -1.0, self.one)
 
     def correlate(self, total: Lanes, first: int, column: Any) -> Lanes:
-        for tap in range(9):
-            neighbour = self.load(self.rows[tap // 3], self.plane, column, tap % 3 - 1)
-            total = total.add_products(neighbour, self.constants[first + tap])
-        return total
+        """One sum for each row: in a single chain, each of the nine products would wait for the one before."""
+        sums = []
+        for number, row in enumerate(self.rows):
+            left, middle, right = (self.load(row, self.plane, column, shift) for shift in (-1, 0, 1))
+            weights = self.constants[first + 3 * number :]
+            start = total.add_products(middle, weights[1]) if number == 0 else middle * weights[1]
+            sums.append(start.add_products(left, weights[0]).add_products(right, weights[2]))
+        return sums[0] + sums[1] + sums[2]
 
     def feed(self, column: Any) -> None:
         self.correlate(self.constants[BIAS], CONTROL, column).store(self.at(self.rows[1], DRIVE, column))
