@@ -1,7 +1,7 @@
 """How a network is trained."""
 
 from dataclasses import KW_ONLY, field
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
 
@@ -72,6 +72,13 @@ class Recipe(Part):
             )
 
     @classmethod
+    def from_table(cls, table: dict[str, Any]) -> Self:
+        """Fields left out, at any depth, take the values of ``Recipe.default(task)``."""
+        if "task" not in table:
+            raise ValueError('a recipe needs the field task = "edges" or "segment"')
+        return super().from_table(_overlaid(cls.default(table["task"]).to_table(), table))
+
+    @classmethod
     def default(cls, task: Task) -> "Recipe":
         """Our settings for "edges" or "segment"."""
         if task == "edges":
@@ -94,3 +101,9 @@ class Recipe(Part):
             draws=2,
             shading=1,
         )
+
+
+def _overlaid(base: Any, changes: Any) -> Any:
+    if not (isinstance(base, dict) and isinstance(changes, dict)):
+        return changes
+    return base | {name: _overlaid(base.get(name), value) for name, value in changes.items()}

@@ -80,6 +80,15 @@ def test_recipes_round_trip_through_toml():
         assert Recipe.from_toml(recipe.to_toml()) == recipe
 
 
+def test_a_recipe_file_needs_only_what_differs_from_the_default():
+    default = Recipe.default("edges")
+    changed = default.replace(layers=2, layout=default.layout.with_processing(size=None))
+    assert Recipe.from_toml('task = "edges"\nlayers = 2\nlayout.processing.size = "none"') == changed
+    for text, message in ("layers = 2", "needs the field task"), ('task = "edge"', "'edges' or 'segment'"):
+        with pytest.raises(ValueError, match=message):
+            Recipe.from_toml(text)
+
+
 @pytest.mark.parametrize(("task", "name"), [(task, name) for task, methods in METHODS.items() for name in methods])
 def test_tuned_baselines_find_a_clean_disc(task, name):
     disc = np.hypot(*np.indices((40, 40)) - 19.5) < 11
