@@ -29,7 +29,7 @@ def test_many_chips_on_all_of_mnist(benchmark, tmp_path):
             while command.poll() is None:
                 if journal.exists() and 0 < (done := journal.read_bytes().count(b"\n")) < CHIPS - 5:
                     megabytes[done] = sum(p.memory_info().rss for p in (command, *command.children())) / 1e6
-                time.sleep(1)
+                time.sleep(0.25)
 
     benchmark.pedantic(sweep, rounds=1)
     results = xs.studies.Results.load(out)

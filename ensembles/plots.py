@@ -18,8 +18,9 @@ def sweep_figure(sweep: pd.DataFrame) -> Figure:
         axes.plot(rows["value"], rows["accuracy"], ".", color="0.6", label="one chip")
         axes.plot(rows.groupby("value")["accuracy"].mean(), "o-", label="mean")
         axes.set(xlabel=str(name).capitalize().replace("473 k", "473 K"), xscale="log")
-        if name == "conductance levels":
-            axes.set_xticks(rows["value"].unique(), [f"{value:g}" for value in rows["value"].unique()])
+        if (values := rows["value"].unique()).max() < 1000:  # longer labels would overlap
+            axes.set_xticks(values, [f"{value:g}" for value in values])
+            axes.minorticks_off()
         axes.xaxis.set_minor_formatter(NullFormatter())
         axes.grid(alpha=0.3)
     figure.axes[0].set_ylabel(ACCURACY)

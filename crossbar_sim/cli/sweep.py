@@ -42,6 +42,8 @@ def sweep(
     study = studies.Study.load(study_file)
     if own and (study.network or data_dir):
         raise ValueError("--workload gives the model and the data: leave out [network] and --data-dir")
+    if not own and not 0 <= (study.threshold or 0) <= 1:
+        raise ValueError(f"{study_file}: threshold = {study.threshold:g}, but accuracy is a fraction from 0 to 1")
     with studies.connect(scheduler, workers) as client, progress_bars() as report, warnings.catch_warnings():
         from crossbar_sim.studies.sweeping import FailureWarning
 

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 MOST_CURVES = 40
 MOST_PANELS = 12
 MOST_LABELS = 12  # along one axis
+MOST_CHARACTERS = 45  # in level labels along x
 
 Grid = dict[str, list[Any]]
 
@@ -50,12 +51,17 @@ def _ticks(values: list[Any]) -> tuple[range, list[str]]:
     return places, [_text(values[place]) for place in places]
 
 
+def _label_x(values: list[Any], axes: Axes) -> None:
+    """Evenly spaced ticks along x, slanted if they are long."""
+    places, labels = _ticks(values)
+    slanted = sum(map(len, labels)) > MOST_CHARACTERS
+    axes.set_xticks(places, labels, rotation=20 * slanted, ha="right" if slanted else "center")
+
+
 def _places(values: list[Any], axes: Axes) -> dict[Any, float]:
     """Where each value lies along x: numbers on a linear or a log scale, and all else evenly."""
     if any(isinstance(value, str | bool) for value in values):
-        axes.set_xticks(*_ticks(values))
-        if max(len(_text(value)) for value in values) > 10:
-            axes.tick_params("x", labelrotation=20, labelrotation_mode="xtick")
+        _label_x(values, axes)
         return {value: place for place, value in enumerate(values)}
     positive = sorted(value for value in values if value > 0)
     if min(values) >= 0 and len(positive) > 2 and positive[-1] >= 8 * positive[0]:
@@ -108,7 +114,7 @@ def heat_maps(summary: pd.DataFrame, grid: Grid, name: str) -> Figure:
         means, axes = np.full((len(grid[y]), len(grid[x])), np.nan), figure.add_subplot(down, across, index)
         means[rows[y].map(grid[y].index), rows[x].map(grid[x].index)] = rows["mean"]
         image = axes.imshow(means, origin="lower", aspect="auto", vmin=low, vmax=high, cmap="viridis")
-        axes.set_xticks(*_ticks(grid[x]))
+        _label_x(grid[x], axes)
         axes.set_yticks(*_ticks(grid[y]))
         axes.set(xlabel=_text(x), ylabel=_text(y), title=caption)
         if max(means.shape) <= MOST_LABELS:
