@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
+import tifffile
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
@@ -18,7 +19,9 @@ SUFFIXES = *LOSSLESS, ".jpg", ".jpeg", ".webp", ".ppm", ".pbm", ".dcm", ".dicom"
 MOST_PIXELS = 8192 * 8192
 MOST_LABELS = 16  # a mask with more values than this is blurred or compressed, and not a map of labels
 
-_PHOTOMETRIC, _WHITE_IS_ZERO = 262, 0  # a TIFF tag
+_PHOTOMETRIC, _WHITE_IS_ZERO, _ORIENTATION = 262, 0, 274  # TIFF tags
+_TIFF_STARTS = b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"
+_BEYOND_PILLOW = "int8", "uint32", "int64", "uint64", "float16", "float64"  # it refuses these, or mistakes their sign
 
 
 def read_image(path: str | os.PathLike[str]) -> Floats:
@@ -66,20 +69,38 @@ def write_mask(path: str | os.PathLike[str], mask: NDArray[np.bool_]) -> None:
 def _read(path: Path) -> tuple[Floats, Floats | None]:
     """Grey values, and opacity unless all is opaque."""
     with path.open("rb") as file:  # given a name, Pillow maps a rotated TIFF into memory with its sides swapped
-        dicom = file.read(132)[128:] == b"DICM" or path.suffix.lower() in (".dcm", ".dicom")
+        start = file.read(132)
+        file.seek(0)
         try:
-            return (_read_dicom(path), None) if dicom else _read_picture(file)
+            if start[128:] == b"DICM" or path.suffix.lower() in (".dcm", ".dicom"):
+                return _read_dicom(path), None
+            return _read_tiff(file) if start.startswith(_TIFF_STARTS) else _read_picture(file)
         except Image.UnidentifiedImageError:
             raise ValueError(f"{path}: not a picture that can be read as {', '.join(FORMATS)} or DICOM") from None
         except Exception as error:  # decoders raise many kinds for a damaged file
             raise ValueError(f"{path}: {error}") from error
 
 
+def _read_tiff(file: BinaryIO) -> tuple[Floats, Floats | None]:
+    with tifffile.TiffFile(file) as tiff:
+        if not tiff.pages:
+            raise ValueError("this TIFF file holds no picture")
+        page = tiff.pages.first
+        frames = sum(not getattr(one, "is_reduced", False) for one in tiff.pages)  # a thumbnail is no frame
+        _check_size(page.imagewidth, page.imagelength, frames)
+        if str(page.dtype) not in _BEYOND_PILLOW:
+            return _read_picture(file)
+        if page.tags.valueof(_ORIENTATION, 1) != 1:
+            raise ValueError(f"a rotated TIFF of {page.dtype} cannot be read: save it upright, or as 16-bit or float32")
+        values = grey(_deep(np.moveaxis(page.asarray(), 0, -1) if page.axes == "SYX" else page.asarray()))
+        return 1 - values if page.photometric == _WHITE_IS_ZERO else values, None
+
+
 def _read_picture(file: BinaryIO) -> tuple[Floats, Floats | None]:
     with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
         picture = Image.open(file, formats=FORMATS)
     with picture:
-        _check_size(*picture.size, 1 if picture.format == "MPO" else getattr(picture, "n_frames", 1))
+        _check_size(*picture.size, 1 if picture.format in ("MPO", "TIFF") else getattr(picture, "n_frames", 1))
         inverted = getattr(picture, "tag_v2", {}).get(_PHOTOMETRIC) == _WHITE_IS_ZERO
         ImageOps.exif_transpose(picture, in_place=True)
         if picture.mode.startswith(("I", "F")):  # Pillow's conversions would clip these at 255
@@ -118,7 +139,7 @@ def _check_size(width: int, height: int, frames: int) -> None:
 
 
 def _deep(values: NDArray) -> Floats:
-    """16-bit values, floats from 0 to 1, or numbers on no known scale."""
+    """Unsigned integers, floats from 0 to 1, or numbers on no known scale."""
     return grey(values) if values.dtype.kind == "u" or 0 <= values.min() <= values.max() <= 1 else _spanned(values)
 
 

@@ -2,6 +2,7 @@ import sys
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 from crossbar_sim import cellular
@@ -50,6 +51,24 @@ def test_every_mode_gives_the_same_grey(tmp_path, picture, suffix):
 )
 def test_tiffs_from_instruments_and_printers(tmp_path, picture):
     np.testing.assert_allclose(cellular.read_image(saved(tmp_path, "a.tif", picture)), GREY / 255, atol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint32", "int64", "float16", "float64"])
+def test_tiffs_saved_from_arrays_of_any_type(tmp_path, dtype):
+    ramp = np.arange(256).reshape(8, 32)
+    scaled = {"int8": ramp - 128, "uint32": ramp * 0x01010101, "int64": ramp}.get(dtype, ramp / 255)
+    tifffile.imwrite(tmp_path / "picture.tif", scaled.astype(dtype))
+    tifffile.imwrite(tmp_path / "mask.tif", (ramp > 99).astype(dtype))
+    np.testing.assert_allclose(cellular.read_image(tmp_path / "picture.tif"), ramp / 255, atol=1e-3)
+    np.testing.assert_array_equal(cellular.read_mask(tmp_path / "mask.tif"), ramp > 99)
+
+
+def test_a_tiffs_thumbnail_is_not_a_second_frame(tmp_path):
+    ramp = np.arange(256, dtype=np.uint8).reshape(8, 32)
+    with tifffile.TiffWriter(tmp_path / "scan.tif") as tiff:
+        tiff.write(ramp)
+        tiff.write(ramp[::4, ::4], subfiletype=1)
+    np.testing.assert_allclose(cellular.read_image(tmp_path / "scan.tif"), ramp / 255, atol=1e-6)
 
 
 def test_a_16_bit_tiff_in_which_zero_is_white(tmp_path):
