@@ -88,22 +88,28 @@ def advance_plainly(
     for run, drive in enumerate(drives):
         x, flux = arrays.state[run], arrays.flux[run]
         while taken[run] < steps[run]:
-            y = np.clip(x, -1, 1)
-            total = drive(y)
+            total = drive(np.clip(x, -1, 1))
             taken[run] += 1
             check = taken[run] % cells.DEPTH == 0 or taken[run] == steps[run]
             if check:
-                distance = np.abs(np.clip(np.sqrt(1 + flux) * total, -1, 1) - y)
-                arrays.moving[run] = np.count_nonzero(distance > arrays.tolerance[run])
+                arrays.moving[run] = _moving(x, flux, total, arrays.tolerance[run])
             x[:], flux[:] = method(x, flux, total, drive, float(arrays.step[run]), arrays.cell)
             if check and until_settled and not arrays.moving[run]:
                 break
     return taken
 
 
+def _moving(x: NDArray, flux: NDArray, total: NDArray, tolerance: float) -> int:
+    """How many outputs are further than ``tolerance`` from where their present drive would leave them."""
+    distance = np.clip(np.sqrt(1 + flux) * total, -1, 1)
+    distance -= np.clip(x, -1, 1)
+    return int(np.count_nonzero(np.abs(distance, out=distance) > tolerance))
+
+
 def euler(x: NDArray, flux: NDArray, total: NDArray, drive: Drive, step: float, cell: Cell) -> tuple[NDArray, NDArray]:
     """First order, with the leak implicit, as in the kernel."""
-    new = (x + step * total) / (1 + step / np.sqrt(1 + flux))
+    new = x + step * total
+    new /= 1 + step / np.sqrt(1 + flux)
     return new, np.clip(flux + step * cell.flux_rate * x, *cell.flux_limits)
 
 
