@@ -21,6 +21,7 @@ from crossbar_sim.hardware import Hardware
 SIGMAS = 0.025, 0.1  # the paper calls them 5% and 15%
 ADC_BITS = 8, 7, 6, 5, 4, 3
 NANOFARADS = 10, 100, 1000, 10000
+LATE = 50  # time constants: a layer read so late has given its memristors time to move
 UNPROCESSED = Processing(size=512, contrast=None)
 
 
@@ -101,10 +102,14 @@ class Experiment:
         return _with_change(rows, headline)
 
     def hardware(self) -> pd.DataFrame:
-        """The finished network, not retrained, with a finer step, with larger capacitors and on memristor pairs."""
+        """The finished network, not retrained, with a finer step, larger capacitors, a later read, and on pairs."""
         cell = self.recipe.layout.cell
         cases: dict[str, dict[str, Any]] = {"as trained": {}, "step 1/100": {"step": 0.01}}
         cases |= {f"C = {size:,} nF": {"cell": cell.replace(capacitance=size * 1e-9)} for size in NANOFARADS}
+        cases |= {
+            f"C = {size} nF, read at {LATE}": {"cell": cell.replace(capacitance=size * 1e-9), "duration": LATE}
+            for size in (1, 10, 100)
+        }
         cases |= {f"{bits}-bit ADC": {"hardware": Hardware(adc_bits=bits)} for bits in ADC_BITS}
         faulty = Hardware(effects=[Variation(0.1), ReadNoise(0.01)])
         cases["8-bit, noisy pairs, shared"] = {"hardware": faulty}

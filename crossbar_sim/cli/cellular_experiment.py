@@ -81,6 +81,6 @@ def _run(experiment: "Experiment", draws: int, folder: Path) -> dict[str, "pd.Da
         ("convergence", plots.convergence_figure(history)),
     ):
         with files.replacing(folder / f"{task}-{name}.png") as temporary:
-            figure.savefig(temporary, dpi=110)
+            figure.savefig(temporary, dpi=110, bbox_inches="tight")
     tables |= save(f"table-d{number}", experiment.variation(draws))
     return tables | save(f"{task}-hardware", experiment.hardware())
