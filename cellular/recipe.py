@@ -91,6 +91,7 @@ class Recipe(Part):
                 cost="fom",
                 swarm=Swarm(iterations=20, speed=0.5),
                 quantiser=Quantiser(-1, 2),
+                variation=0.15,
             )
         return cls(
             task,
