@@ -144,12 +144,22 @@ def _ranges(
     peaks = seen[0].peaks
     if not (ratio and peaks.any()):
         return [one.limit() for one in seen], ()
-    factors = np.maximum(peaks / (ratio * np.median(peaks[peaks > 0])), 1)
+    factors = np.maximum(peaks / _fence(peaks[peaks > 0], ratio), 1)
     outliers = tuple((int(index), float(factors[index])) for index in np.flatnonzero(factors > 1))
     if outliers and overflow:
         seen = [Magnitudes(overflow)]
         yield see
     return [min(seen[0].limit(), float((peaks / factors).max()))], outliers
+
+
+def _fence(peaks: Floats, ratio: float) -> float:
+    """The peak beyond which a channel is an outlier.
+
+    Where peaks scatter widely, as after a sparse activation, a quiet channel is only one that has not fired yet, and a
+    narrow range would clip it later. So the fence is also 3.2 standard deviations out, were the peaks lognormal.
+    """
+    median = float(np.median(peaks))
+    return median * max(ratio, (float(np.quantile(peaks, 0.9, method="lower")) / median) ** 2.5)
 
 
 def calibrate(weights: Floats, hardware: Hardware, convolution: Convolution, samples: NDArray) -> Calibration:

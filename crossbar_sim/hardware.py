@@ -39,7 +39,8 @@ class Hardware(Part):
         The fraction of calibration inputs, and of tile currents, allowed to clip.
     outlier_ratio
         An input channel or a column whose calibration peak is over this many times the median is scaled down to that,
-        so that it does not set the range for all. None keeps the naive mapping whatever the data.
+        so that it does not set the range for all. The factor grows where all peaks scatter widely. None keeps the naive
+        mapping whatever the data.
     tune
         Whether to fit a gain and an offset to each layer's output by least squares.
     column_scales

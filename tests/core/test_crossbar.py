@@ -76,6 +76,12 @@ def test_outlier_channels_do_not_set_the_ranges(overflow, weights, x):
     assert np.mean(abs(scaled(x) - reference.read(scaled, x)[0]) > 1e-2) < 0.02
 
 
+def test_channels_that_fire_rarely_are_not_taken_for_outliers(rng):
+    weights, x = rng.normal(size=(256, 20)), rng.exponential(size=(2000, 256)) ** 3 * (rng.random((2000, 256)) < 0.1)
+    scaled, naive = (xs.Crossbar(weights, xs.Hardware(outlier_ratio=r), calibration=x[:30]) for r in (4, None))
+    assert np.linalg.norm(scaled(x) - x @ weights) < 1.05 * np.linalg.norm(naive(x) - x @ weights)
+
+
 def test_retuning_undoes_a_loss_of_gain_and_stays_with_its_chip(weights, x):
     array = xs.Crossbar(weights, xs.Hardware(effects=[xs.Retention(473, spread=0)]), calibration=x, bias=np.zeros(50))
     old = array.aged(5e4)
