@@ -17,6 +17,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
+from rich.progress import track
 
 import crossbar_sim as xs
 from benchmarks import peak, test_cellular, test_wires
@@ -111,7 +112,8 @@ def main():
         rows, torch.backends.cudnn.allow_tf32 = dict.fromkeys(GPU_WORKLOADS, network), False
     peer = install_peers(options.peers)
     with tempfile.TemporaryDirectory() as scratch:
-        table = pd.DataFrame({name: rows[name](name, peer, Path(scratch)) for name in options.rows or rows}).T
+        names = track(options.rows or rows, "Timing", auto_refresh=False, transient=True)
+        table = pd.DataFrame({name: rows[name](name, peer, Path(scratch)) for name in names}).T
 
     times = 1000 * table.filter(["ours", "ours via torch", "peer", "torch", "NumPy"])
     ratios = table.filter(["peer", "torch", "NumPy"]).div(table["ours"], axis=0)

@@ -20,9 +20,7 @@ from crossbar_sim.kernels.noise import stream_key, uniform
 class Traps(NamedTuple):
     """The traps of an array, sorted so that those of one tile column lie together."""
 
-    sources: NDArray[
-        np.int64
-    ]  # (inputs of a patch that meet a trap, 2): its step, and how far beyond that step's code it lies
+    sources: NDArray[np.int64]  # (inputs of a patch that meet a trap, 2): step, and distance from that step's code
     columns: NDArray[np.int64]  # (tile columns that have traps, 3): first pass, column, end of its traps
     inputs: NDArray[np.int64]  # for each trap, its row of ``sources``
     depths: NDArray[np.float32]  # what it adds to the packed matrix while it is filled
@@ -95,7 +93,7 @@ def _shifts(
         for source in range(len(traps.sources)):
             at = bit * plane + steps[traps.sources[source, 0]] + traps.sources[source, 1]
             for i in range(count):
-                patches[bit, source, i] = codes[at + starts[i]]
+                patches[bit, source, i] = codes[np.uint64(at + starts[i])]
 
     moved = np.zeros((count, len(packed.passes), len(packed.gains)), np.float32)
     sums, trap = np.empty((bits, count), np.float32), 0
@@ -113,6 +111,7 @@ def _shifts(
                 first = end
             trap += 1
         for bit in range(bits):
+            number, column = np.uint64(traps.columns[entry, 0] + bit), np.uint64(traps.columns[entry, 1])
             for i in range(count):
-                moved[i, traps.columns[entry, 0] + bit, traps.columns[entry, 1]] = sums[bit, i]
+                moved[i, number, column] = sums[bit, i]
     return moved

@@ -1,8 +1,7 @@
 """Convolutions of one to three dimensions, plain and transposed."""
 
 import functools
-from collections.abc import Iterable, Sequence
-from itertools import product
+from collections.abc import Sequence
 from typing import Any
 
 from torch import Tensor, nn
@@ -11,6 +10,7 @@ from torch.nn import functional
 from crossbar_sim.convolution import Convolution
 from crossbar_sim.models.channels_last import FeatureMap, plain
 from crossbar_sim.models.layers import CrossbarLayer
+from crossbar_sim.models.overlap import Axis, overlap_add
 from crossbar_sim.models.products import Operands
 
 Sizes = int | Sequence[int]
@@ -19,11 +19,6 @@ Sizes = int | Sequence[int]
 def _each(sizes: Sizes, axes: int) -> tuple[int, ...]:
     given = (sizes,) if isinstance(sizes, int) else tuple(sizes)
     return given * axes if len(given) == 1 else given
-
-
-def _window(x: Tensor, places: Iterable[slice], *, channel_axes: int) -> Tensor:
-    index: Any = ..., *places, *[slice(None)] * channel_axes
-    return x[index]
 
 
 @functools.lru_cache(maxsize=1024)
@@ -124,24 +119,13 @@ class ConvTranspose(_Sliding):
         groups: int = 1,
         dilation: Sizes = 1,
     ) -> Tensor:
-        kernel = weight.shape[2:]
-        axes, patches = len(kernel), self.slide(input, self._operands(weight, groups))
-        steps, margins, extras, gaps = (_each(sizes, axes) for sizes in (stride, padding, output_padding, dilation))
-        batch, size = patches.shape[: -axes - 1], patches.shape[-axes - 1 : -1]
-        spans = [(n - 1) * step + 1 for n, step in zip(size, steps, strict=True)]
-        whole = [span + (k - 1) * gap + extra for span, k, gap, extra in zip(spans, kernel, gaps, extras, strict=True)]
-        if any(n <= 2 * margin for n, margin in zip(whole, margins, strict=True)):
+        count, patches = weight.ndim - 2, self.slide(input, self._operands(weight, groups))
+        size, options = patches.shape[-count - 1 : -1], (stride, padding, output_padding, dilation)
+        axes = tuple(map(Axis, size, weight.shape[2:], *(_each(sizes, count) for sizes in options)))
+        if any(axis.output < 1 for axis in axes):
             raise self.arrays[""].error(ValueError(f"an input of size {tuple(size)} is too small for its padding"))
-
-        out = patches.new_zeros(*batch, *whole, groups, weight.shape[1])
-        taps = patches.unflatten(-1, (groups, -1, weight.shape[1])).unbind(-2)
-        for place, tap in zip(product(*map(range, kernel)), taps, strict=True):
-            at = (slice(k * gap, k * gap + n, step) for k, gap, n, step in zip(place, gaps, spans, steps, strict=True))
-            _window(out, at, channel_axes=2).add_(tap)
-        inside = (slice(margin, n - margin) for margin, n in zip(margins, whole, strict=True))
-        out = _window(out.flatten(-2), inside, channel_axes=1)
-        out = out.contiguous() if bias is None else out + bias.to(out.dtype)
-        return out.movedim(-1, -axes - 1).as_subclass(FeatureMap)
+        out = overlap_add(patches, axes, groups, weight.shape[1])
+        return (out if bias is None else out.add_(bias)).movedim(-1, -count - 1).as_subclass(FeatureMap)
 
     def forward(self, input: Tensor, output_size: list[int] | None = None) -> Tensor:
         shape = self.stride, self.padding, self.kernel_size, len(self.kernel_size), self.dilation
