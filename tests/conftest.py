@@ -12,6 +12,9 @@ from hypothesis import HealthCheck, settings
 if not shutil.which("nvidia-smi"):
     os.environ.setdefault("TRITON_INTERPRET", "1")  # it must be set before anything imports Triton
 
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # idle threads would spin on the other workers' cores
+
 ROOT = Path(__file__).parent.parent
 
 settings.register_profile(

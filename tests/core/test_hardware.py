@@ -136,6 +136,7 @@ def test_bad_files_are_explained(text, message, tmp_path):
         (lambda: xs.Hardware(mapping="offset", fault_aware=True), "fault_aware"),
         (lambda: xs.Hardware(mapping="offset", subtraction="digital"), "subtraction"),
         (lambda: xs.Hardware.ideal(effects=[xs.Nonlinearity(1)]), "Nonlinearity needs dac_bits"),
+        (lambda: xs.Hardware(effects=[xs.Nonlinearity(1), xs.Wires(1, 1)]), "Nonlinearity cannot be .* with Wires"),
         (lambda: xs.Hardware(effects=[xs.Nonlinearity(1), xs.Nonlinearity(2)]), "only one Nonlinearity"),
         (lambda: xs.Hardware(age=100), "age = 100"),
         (lambda: xs.Hardware(device=xs.VTEAM.preset("memtorch")), "v_read = 0.3 V would switch"),

@@ -1,0 +1,105 @@
+"""Every example that needs no download."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from crossbar_sim import cellular, studies
+from tests.conftest import ROOT
+
+EXAMPLES = ROOT / "examples"
+STUDIES = "adc-bits", "ageing", "faults", "wires"
+
+
+@pytest.fixture
+def run(monkeypatch, tmp_path, capsys):
+    """Run an example, and return the numbers with a decimal point that it prints."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(EXAMPLES)
+
+    def example(name, *arguments):
+        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+        runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
+        return [float(number) for number in re.findall(r"\d+\.\d+", capsys.readouterr().out)]
+
+    return example
+
+
+def test_none_is_left_out():
+    elsewhere = {"imagenet", "language_model", "comparison"}  # two that download, and what they share
+    source = Path(__file__).read_text()
+    assert {path.stem for path in EXAMPLES.glob("*.*") if f'"{path.stem}' not in source} - elsewhere == set()
+
+
+@pytest.mark.parametrize("name", STUDIES)
+def test_studies(name, command, tmp_path):
+    study = studies.Study.load(EXAMPLES / f"{name}.toml")
+    study.replace(chips=1, network=study.network.replace(images=200)).save(tmp_path / "study.toml")
+    command("sweep", tmp_path / "study.toml", "--out", tmp_path / "out")
+    accuracy = studies.Results.load(tmp_path / "out").table["accuracy"]
+    assert accuracy.min() < 0.9 < accuracy.max()
+
+
+def test_a_workload(command, tmp_path):
+    studies.Study(chips=2).save(tmp_path / "study.toml")
+    command("sweep", tmp_path / "study.toml", "--workload", EXAMPLES / "workload.py", "--out", tmp_path / "out")
+    assert studies.Results.load(tmp_path / "out").table["retuned"].min() > 0.85
+
+
+def test_a_hardware_file(command, tmp_path):
+    command("device", EXAMPLES / "pcm.toml", "--out", tmp_path)
+    assert list(tmp_path.glob("*.png"))
+
+
+def test_retraining_wins_back_half(run):
+    exact, before, after = run("retraining")
+    assert after - before > (exact - before) / 2 > 1
+
+
+def test_each_non_ideality_costs_something(run):
+    together, *without = run("ensemble_ablation")
+    assert len(without) == 4
+    assert together < np.mean(without)
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "numbers"),
+    [
+        ("cellular_capacitance", [], 60),
+        ("equal_devices", ["mnist-sample", "--trials", 2], 45),
+        ("fit_sweep", [], 2),
+        ("measured_mnist", [], 3),
+        ("wires_read_noise", [], 20),
+    ],
+)
+def test_it_prints_its_table(name, arguments, numbers, run):
+    assert len(run(name, *arguments)) >= numbers
+
+
+def test_cellular_pictures(run, tmp_path):
+    run("cellular_pictures", "pictures.png")
+    assert cellular.read_image(tmp_path / "pictures.png").std() > 0
+
+
+def test_cellular_validation(run, tmp_path):
+    for number, scene in enumerate(cellular.generate_scenes("segment", 4, size=48)):
+        cellular.write_mask(tmp_path / f"{number}.png", scene.gold)
+        cellular.write_mask(tmp_path / f"{number}.mask.png", scene.gold)
+    cellular.Recipe.default("segment").replace(layers=1).save(tmp_path / "recipe.toml")
+    assert run("cellular_validation", tmp_path, "recipe.toml")[0] > 0.7
+
+
+def test_resnet20_loses_at_most_a_point(run, data_folder):
+    files = data_folder / "cifar10" / "resnet20.npz", data_folder / "cifar10" / "test2000.npz"
+    exact, default, *_ = run("resnet20", *files, "--chips", 1)
+    assert exact - default <= 1 < exact - 85
+
+
+def test_remedies_on_cifar10(run, data_folder, tmp_path):
+    data = np.load(data_folder / "cifar10" / "test2000.npz")
+    np.savez(tmp_path / "few.npz", images=data["images"][:200], labels=data["labels"][:200])
+    assert len(run("equal_devices_cifar10", data_folder / "cifar10" / "resnet20.npz", "few.npz", "--trials", 2)) == 18
