@@ -113,6 +113,7 @@ class Packing:
             np.stack([*np.divmod(used, outputs), np.cumsum(counts)], 1),
             chosen,
             depths[order],
+            np.zeros((len(order), 2), np.int64),
             seed,
             rate,
             duty,

@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,7 +12,10 @@ from crossbar_sim import checks
 from crossbar_sim.converters import IDEAL, Converter
 from crossbar_sim.convolution import Convolution
 from crossbar_sim.kernels import layout
+from crossbar_sim.kernels.gates import GATES
 from crossbar_sim.kernels.read import read
+from crossbar_sim.kernels.recurrence import recur
+from crossbar_sim.kernels.telegraph import Traps, advance
 from crossbar_sim.kernels.threads import launch
 from crossbar_sim.packing import Packing, Term
 
@@ -46,6 +50,7 @@ class Reader:
         self.tile_rows = packing.tile_rows
         self.products = terms[0].matrix.size * len(terms) * packing.shape[2]
         self._gathers: dict[tuple[int, ...], tuple[layout.Gather, tuple[int, ...]]] = {}
+        self._latest = 0, self.traps  # a read, and the traps as they were then
 
     @classmethod
     def exact(cls, matrix: Floats, convolution: Convolution) -> "Reader":
@@ -93,10 +98,37 @@ class Reader:
                 flat = _floats(planar).reshape(images, self.channels, lines, -1)
             else:
                 flat = _floats(x).reshape(images, 1, lines, -1)
-            arguments = flat, gather, self.packed, seed if self.noisy else None, self.traps, reads, out
-            if launch(read, *arguments, parallel=(len(out) + 3) * self.products > PARALLEL_PRODUCTS):
+            if launch(read, flat, *self._arguments(gather, seed, reads), out, parallel=self._worth_sharing(len(out))):
                 checks.finite("the input", x, np.float32)
         return out.reshape(*batch, *output, self.outputs)
+
+    def recur(
+        self, gates: str, drives: Floats, steps: NDArray[np.int64], state: Floats, seed: int, reads: int
+    ) -> Floats:
+        """Feed the array's output back to it through ``GATES[gates]``, as ``kernels.recurrence.recur`` describes."""
+        out, array = (
+            np.empty((len(drives), self.channels), np.float32),
+            self._arguments(self.gather(())[0], seed, reads),
+        )
+        checks.finite("the state", state, np.float32)
+        arguments = list(GATES).index(gates), _floats(drives), steps, state, out, array
+        if launch(recur, *arguments, parallel=self._worth_sharing(state.shape[1])):
+            checks.finite("the state", state, np.float32)
+        return out
+
+    def _worth_sharing(self, samples: int) -> bool:
+        return (samples + 3) * self.products > PARALLEL_PRODUCTS
+
+    def _arguments(self, gather: layout.Gather, seed: int, reads: int) -> tuple[Any, ...]:
+        return gather, self.packed, seed if self.noisy else None, self._traps_at(reads), reads
+
+    def _traps_at(self, read: int) -> Traps | None:
+        """The traps with their states, which take far longer to find afresh than to follow from an earlier read."""
+        since, traps = self._latest
+        if start := traps if since <= read else self.traps:
+            traps = start._replace(known=advance(start, read))
+            self._latest = read, traps
+        return traps
 
 
 def _floats(x: NDArray) -> Floats:

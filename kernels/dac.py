@@ -10,12 +10,11 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from crossbar_sim.kernels.compiling import inner
-from crossbar_sim.kernels.lanes import F32, I16, I32, I64, Lanes
+from crossbar_sim.kernels.lanes import F32, I16, I32, ROUNDER, Lanes, each_vector, each_width
 from crossbar_sim.kernels.layout import Gather, Packed
 from crossbar_sim.kernels.target import LANES
 
 RUN = 256  # pixels of a plane converted at a time
-ROUNDER = 1.5 * 2**23  # adding it rounds half to even, and leaves the integer in the lowest bits
 
 
 @intrinsic
@@ -33,12 +32,10 @@ def _codes(typing: Any, x: Any, scales: Any, codes: Any, places: Any, top: Any) 
         )
         finite, ideal = cgutils.alloca_once(b, ir.IntType(1)), b.fcmp_ordered("==", values[4], values[4].type(0))
 
-        def convert(lanes: int) -> None:
+        for lanes in each_width(b, count):
             high = Lanes(b, b.fptrunc(values[4], F32)).spread(lanes)
             nans = cgutils.alloca_once_value(b, ir.VectorType(I32, lanes)(None))
-            with cgutils.for_range_slice(b, I64(0), count, I64(lanes)) as (first, _):
-                last = b.sub(count, I64(lanes))  # the last vector overlaps the one before it
-                at = b.select(b.icmp_signed("<", first, last), first, last)
+            with each_vector(b, count, lanes) as at:
                 value = Lanes.load(b, b.gep(source, [at]), F32, lanes)
                 b.store(b.or_(b.load(nans), (value - value).view(I32).value), nans)
                 level = value * Lanes.load(b, b.gep(factors, [b.mul(at, step)]), F32, lanes)
@@ -50,11 +47,6 @@ def _codes(typing: Any, x: Any, scales: Any, codes: Any, places: Any, top: Any) 
                 Lanes(b, code).store(b.gep(target, [at]))
             bits = ir.IntType(32 * lanes)
             b.store(b.icmp_unsigned("==", b.bitcast(b.load(nans), bits), bits(0)), finite)
-
-        with b.if_else(b.icmp_signed(">=", count, I64(LANES))) as branches:
-            for branch, lanes in zip(branches, (LANES, 1), strict=True):
-                with branch:
-                    convert(lanes)
         return b.load(finite)
 
     return types.boolean(x, scales, codes, types.UniTuple(types.int64, 5), types.float64), emit

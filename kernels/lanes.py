@@ -5,13 +5,36 @@ No operation is fused or reordered, so every processor gives the same bits.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+import math
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils
 
+from crossbar_sim.kernels.target import LANES
+
 I16, I32, I64, F32 = ir.IntType(16), ir.IntType(32), ir.IntType(64), ir.FloatType()
+
+ROUNDER = 1.5 * 2**23  # adding it rounds half to even, and leaves the integer in the lowest bits
+LN2 = 0.693359375  # the leading bits of log(2), whose multiples are exact
+
+
+def each_width(builder: Any, count: Any) -> Iterator[int]:
+    """Emit a body twice, for the lanes that a run of ``count`` can fill: a whole vector, or else one."""
+    with builder.if_else(builder.icmp_signed(">=", count, I64(LANES))) as branches:
+        for branch, lanes in zip(branches, (LANES, 1), strict=True):
+            with branch:
+                yield lanes
+
+
+@contextlib.contextmanager
+def each_vector(builder: Any, count: Any, lanes: int) -> Iterator[Any]:
+    """Emit a loop over where the vectors of a run start. The last overlaps the one before it."""
+    with cgutils.for_range_slice(builder, I64(0), count, I64(lanes)) as (first, _):
+        last = builder.sub(count, I64(lanes))
+        yield builder.select(builder.icmp_signed("<", first, last), first, last)
 
 
 def prefetch(builder: Any, pointer: Any) -> None:
@@ -94,6 +117,9 @@ class Lanes:
     def __mul__(self, other: Lanes | float) -> Lanes:
         return self._binary("mul", "fmul", other)
 
+    def __truediv__(self, other: Lanes | float) -> Lanes:
+        return self._binary("sdiv", "fdiv", other)
+
     def __xor__(self, other: Lanes | int) -> Lanes:
         return self._new(self.builder.xor(self.value, self._operand(other)))
 
@@ -119,10 +145,10 @@ class Lanes:
         name = f"llvm.{name}.v{self.count}f32" if self.count else f"llvm.{name}.f32"
         return self._new(self.builder.call(cgutils.get_or_insert_function(self.builder.module, kind, name), operands))
 
-    def clip(self, low: Lanes, high: Lanes) -> Lanes:
-        b = self.builder
-        below = b.select(b.fcmp_ordered("<", self.value, high.value), self.value, high.value)
-        return self._new(b.select(b.fcmp_ordered(">", below, low.value), below, low.value))
+    def clip(self, low: Lanes | float, high: Lanes | float) -> Lanes:
+        b, floor, ceiling = self.builder, self._operand(low), self._operand(high)
+        below = b.select(b.fcmp_ordered("<", self.value, ceiling), self.value, ceiling)
+        return self._new(b.select(b.fcmp_ordered(">", below, floor), below, floor))
 
     def polynomial(self, coefficients: Sequence[float]) -> Lanes:
         """Horner's rule, with the constant term first."""
@@ -130,6 +156,24 @@ class Lanes:
         for coefficient in reversed(coefficients[:-2]):
             total = total * self + coefficient
         return total
+
+    def expm1(self) -> Lanes:
+        """exp(x) - 1, with x held within 80 of 0: a power of two, times the series of the rest."""
+        x = self.clip(-80.0, 80.0)
+        shifted = x * math.log2(math.e) + ROUNDER
+        whole, power = shifted - ROUNDER, ((shifted.view(I32) + 127) * (1 << 23)).view(F32)
+        rest = x - whole * LN2 - whole * (math.log(2) - LN2)
+        return power * rest * rest.polynomial([1 / math.factorial(n) for n in range(1, 8)]) + (power - 1.0)
+
+    def sigmoid(self) -> Lanes:
+        return self._new(self._operand(1.0)) / ((self * -1.0).expm1() + 2.0)
+
+    def tanh(self) -> Lanes:
+        grown = (self + self).expm1()
+        return grown / (grown + 2.0)
+
+    def relu(self) -> Lanes:
+        return self.clip(0.0, math.inf)
 
     def add_products(self, x: Lanes, g: Lanes) -> Lanes:
         """``self + x * g``. A 32-bit integer lane holds two int16, and gains a product for each that ``x`` has.

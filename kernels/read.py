@@ -15,7 +15,7 @@ from crossbar_sim.kernels.dac import drive
 from crossbar_sim.kernels.layout import Gather, Packed
 from crossbar_sim.kernels.noise import stream_key
 from crossbar_sim.kernels.target import SAMPLES, VECTORS
-from crossbar_sim.kernels.telegraph import Traps, shifts, unknown_states
+from crossbar_sim.kernels.telegraph import Traps, own_states, shifts
 from crossbar_sim.kernels.threads import shared
 
 STRETCH = 1 << 16  # codes converted at a time: they stay in the second-level cache
@@ -78,7 +78,7 @@ def _read_share(
     end = min(samples, blocks * (thread // across + 1) // down * SAMPLES)
     stride = BATCH * min(64, 1 + max(STRETCH, 2 * gather.reach * (patches > 1)) * patches // (gather.pitch * BATCH))
 
-    finite, states = True, unknown_states(traps)
+    finite, states = True, own_states(traps)
     for first in range(begin, end, stride):
         count = min(stride, end - first)
         starts = np.empty(count + 1, np.int64)

@@ -12,7 +12,7 @@ from numba import types
 from numba.extending import overload
 from numpy.typing import NDArray
 
-from crossbar_sim.kernels.compiling import inner
+from crossbar_sim.kernels.compiling import inner, kernel
 from crossbar_sim.kernels.layout import Packed
 from crossbar_sim.kernels.noise import stream_key, uniform
 
@@ -24,6 +24,7 @@ class Traps(NamedTuple):
     columns: NDArray[np.int64]  # (tile columns that have traps, 3): first pass, column, end of its traps
     inputs: NDArray[np.int64]  # for each trap, its row of ``sources``
     depths: NDArray[np.float32]  # what it adds to the packed matrix while it is filled
+    known: NDArray[np.int64]  # for each trap, what ``_state`` gave at an earlier read; or zeros
     seed: int
     rate: float  # events for each read
     duty: float  # the share of the time that a trap is filled
@@ -49,8 +50,18 @@ def _state(traps: Traps, trap: int, read: int) -> tuple[bool, int]:
         stretch -= 1
 
 
-def unknown_states(traps: Traps | None) -> Any:
-    """For each trap, room for what ``_state`` last gave."""
+@kernel()
+def advance(traps: Traps, read: int) -> NDArray[np.int64]:
+    """``traps.known``, brought up to ``read``."""
+    known = traps.known.copy()
+    for trap in range(len(known)):
+        if known[trap, 1] <= read:
+            known[trap, 0], known[trap, 1] = _state(traps, trap, read)
+    return known
+
+
+def own_states(traps: Traps | None) -> Any:
+    """A copy of ``traps.known``, for one thread to advance."""
 
 
 def shifts(
@@ -66,9 +77,9 @@ def shifts(
     """What the filled traps add to each sum of products, from read ``read`` on. None without traps."""
 
 
-@overload(unknown_states, strict=False)
-def _unknown_states(traps: Any) -> Any:
-    return (lambda traps: None) if traps == types.none else lambda traps: np.zeros((len(traps.inputs), 2), np.int64)
+@overload(own_states, strict=False)
+def _own_states(traps: Any) -> Any:
+    return (lambda traps: None) if traps == types.none else lambda traps: traps.known.copy()
 
 
 @overload(shifts, strict=False)

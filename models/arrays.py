@@ -104,18 +104,23 @@ class LayerArray:
     def _stepped(self, steps: int) -> None:
         self.steps = max(self.steps, steps)
 
+    def _in_use(self, operands: Operands, training: bool) -> Crossbar | None:
+        if self.crossbar is None or self.bypassed:
+            return None
+        return self._draw(operands, self.crossbar) if training and self.redrawn else self.current(operands)
+
+    def unwatched(self, operands: Operands, training: bool, *inputs: Tensor) -> Crossbar | None:
+        """The crossbar in use, if neither an observer nor autograd needs to see its reads."""
+        return None if self.observer or _tracked(*operands[:2], *inputs) else self._in_use(operands, training)
+
     def __call__(self, x: Tensor, operands: Operands, training: bool) -> Tensor:
         try:
             if self.observer is not None:
                 self.observer(operands, to_numpy(x))
-            if self.crossbar is None or self.bypassed:
+            array, (matrix, bias, _) = self._in_use(operands, training), operands
+            if array is None:
                 return products.exact(x, operands)
-            array = self._draw(operands, self.crossbar) if training and self.redrawn else self.current(operands)
-            assert array
-            matrix, bias, _ = operands
-            if torch.is_grad_enabled() and (
-                x.requires_grad or matrix.requires_grad or (bias is not None and bias.requires_grad)
-            ):
+            if _tracked(x, matrix, bias):
                 return products.StraightThrough.apply(x, matrix, bias, array, partial(self._stepped, self.steps + 1))
             return products.read(array, x)
         except ValueError as error:
@@ -146,6 +151,10 @@ class LayerArray:
                 raise ValueError(f"the stored array is {stored}, but the layer's is {own}")
         self.install(loaded)
         self.steps, self.redrawn = int(steps), bool(redrawn)
+
+
+def _tracked(*tensors: Tensor | None) -> bool:
+    return torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in tensors)
 
 
 def _is_parameter(x: Tensor) -> bool:

@@ -2,13 +2,15 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import PackedSequence
 
+from crossbar_sim.kernels.gates import GATES
 from crossbar_sim.models.layers import CrossbarLayer
-from crossbar_sim.models.products import Operands
+from crossbar_sim.models.products import Operands, to_numpy
 
 State = list[Tensor]  # the hidden state, then an LSTM's cell state
 
@@ -20,25 +22,25 @@ class _Gated(CrossbarLayer):
     def _operands(self, keys: list[str]) -> dict[str, Operands]:
         return {key: Operands(getattr(self, f"weight_{key}").T, getattr(self, f"bias_{key}", None)) for key in keys}
 
+    @property
+    def _gates(self) -> str:
+        if isinstance(self, nn.LSTM | nn.LSTMCell):
+            return "lstm"
+        return "gru" if isinstance(self, nn.GRU | nn.GRUCell) else self.nonlinearity
+
     def _step(self, drive: Tensor, state: State, operands: dict[str, Operands], suffix: str) -> State:
         """The next state, given the input's product ``drive``."""
-        feedback = self.multiply(state[0], operands[f"hh{suffix}"], f"hh{suffix}")
-        if isinstance(self, nn.GRU | nn.GRUCell):
-            gates = 2 * self.hidden_size
-            reset, update = (drive[..., :gates] + feedback[..., :gates]).sigmoid().chunk(2, -1)
-            return [torch.addcmul(drive[..., gates:], reset, feedback[..., gates:]).tanh().lerp(state[0], update)]
-        total = drive + feedback
-        if len(state) == 1:
-            return [total.relu() if self.nonlinearity == "relu" else total.tanh()]
-        admit, keep, _, show = total.sigmoid().chunk(4, -1)
-        cell = torch.addcmul(keep * state[1], admit, total.chunk(4, -1)[2].tanh())
-        hidden, projection = show * cell.tanh(), f"hr{suffix}"
-        return [self.multiply(hidden, operands[projection], projection) if projection in operands else hidden, cell]
+        gates, feedback = GATES[self._gates], self.multiply(state[0], operands[f"hh{suffix}"], f"hh{suffix}")
+        new, projection = (
+            gates.step(drive.chunk(gates.parts, -1), feedback.chunk(gates.parts, -1), state),
+            f"hr{suffix}",
+        )
+        return [self.multiply(new[0], operands[projection], projection), new[1]] if projection in operands else new
 
     def _start(self, given: Any, x: Tensor, leading: tuple[int, ...]) -> State:
         """The user's starting state, checked, or zeros."""
         sizes = [getattr(self, "proj_size", 0) or self.hidden_size]
-        sizes += [self.hidden_size] * isinstance(self, nn.LSTM | nn.LSTMCell)
+        sizes += [self.hidden_size] * (GATES[self._gates].states - 1)
         if given is None:
             return [x.new_zeros(*leading, size) for size in sizes]
         state = [given] if isinstance(given, Tensor) else list(given)
@@ -103,15 +105,43 @@ class Recurrent(_Gated):
                 data = functional.dropout(data, self.dropout, self.training)
             directions = []
             for suffix, way in [(f"_l{layer}", 1), (f"_l{layer}_reverse", -1)][: 1 + self.bidirectional]:
-                state, outputs = [part[len(finals)] for part in start], []
-                for drive in self.multiply(data, operands[f"ih{suffix}"], f"ih{suffix}").split(sizes)[::way]:
-                    if len(drive) == sizes[0]:
-                        state = new = self._step(drive, state, operands, suffix)
-                    else:
-                        new = self._step(drive, [part[: len(drive)] for part in state], operands, suffix)
-                        state = [torch.cat([a, b[len(drive) :]]) for a, b in zip(new, state, strict=True)]
-                    outputs.append(new[0])
-                directions.append(torch.cat(outputs[::way]))
+                drives = self.multiply(data, operands[f"ih{suffix}"], f"ih{suffix}")
+                sequence = drives, sizes, way, [part[len(finals)] for part in start], operands, suffix
+                outputs, state = self._in_one_kernel(*sequence) or self._step_by_step(*sequence)
+                directions.append(outputs)
                 finals.append(state)
-            data = torch.cat(directions, -1)
+            data = torch.cat(directions, -1) if self.bidirectional else directions[0]
         return data, [torch.stack(parts) for parts in zip(*finals, strict=True)]
+
+    def _step_by_step(
+        self, drives: Tensor, sizes: list[int], way: int, state: State, operands: dict[str, Operands], suffix: str
+    ) -> tuple[Tensor, State]:
+        """One direction of one layer: its outputs and its last state."""
+        outputs = []
+        for drive in drives.split(sizes)[::way]:
+            if len(drive) == sizes[0]:
+                state = new = self._step(drive, state, operands, suffix)
+            else:
+                new = self._step(drive, [part[: len(drive)] for part in state], operands, suffix)
+                state = [torch.cat([a, b[len(drive) :]]) for a, b in zip(new, state, strict=True)]
+            outputs.append(new[0])
+        return torch.cat(outputs[::way]), state
+
+    def _in_one_kernel(
+        self, drives: Tensor, sizes: list[int], way: int, state: State, operands: dict[str, Operands], suffix: str
+    ) -> tuple[Tensor, State] | None:
+        """The same without a return to Python between steps, or None where that cannot be."""
+        if f"hr{suffix}" in operands or not (drives.is_cpu and drives.dtype == torch.float32 and len(drives)):
+            return None
+        array = self.arrays[f"hh{suffix}"]
+        try:
+            crossbar = array.unwatched(operands[f"hh{suffix}"], self.training, drives, *state)
+            if crossbar is None:
+                return None
+            reader, seed, first = crossbar.claim_reads((len(drives), self.hidden_size))
+            ends, held = np.cumsum(sizes), np.array([to_numpy(part) for part in state], order="C")
+            steps = np.stack([ends - sizes, ends], 1)[::way].copy()
+            outputs = reader.recur(self._gates, to_numpy(drives), steps, held, seed, first)
+        except ValueError as error:
+            raise array.error(error) from None
+        return torch.from_numpy(outputs), list(torch.from_numpy(held))

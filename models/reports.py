@@ -70,6 +70,7 @@ class Report:
         error.set_yticks(places, rows.index, parse_math=False)
         error.set(xlabel="Signal-to-error ratio (dB)", ylim=(len(rows) - 0.5, -0.5))
         clipping.set(xlabel="Clipped (%)", xlim=(0, None))
+        clipping.locator_params(axis="x", nbins=3)
         clipping.legend()
         use.set(xlabel="Tile utilisation (%)", xlim=(0, 100))
         return figure

@@ -1,5 +1,7 @@
 """On ideal hardware every layer equals torch, and so do its gradients."""
 
+import copy
+
 import pytest
 import torch
 from hypothesis import given
@@ -33,8 +35,9 @@ def assert_equals_torch(layer, *args, **kwargs):
     assert {type(y) for y in results[1][0]} == {torch.Tensor}
     torch.testing.assert_close(results[1][0], results[0][0], rtol=1e-4, atol=2e-5)
     torch.testing.assert_close(results[1][1], results[0][1], rtol=1e-3, atol=2e-4)
-    with in_float(chip):
-        torch.testing.assert_close(floats(chip(*args, **kwargs)), results[0][0], rtol=1e-4, atol=2e-5)
+    for mode in torch.no_grad(), in_float(chip):
+        with mode:
+            torch.testing.assert_close(floats(chip(*args, **kwargs)), results[0][0], rtol=1e-4, atol=2e-5)
 
 
 def in_float(chip):
@@ -144,6 +147,40 @@ def test_recurrent_layers(kind, data, layers, form, start):
     stack = layers * (1 + options["bidirectional"])
     state = torch.randn(stack, *batch, options.get("proj_size", 6)), torch.randn(stack, *batch, 6)
     assert_equals_torch(layer, x, (state if kind is nn.LSTM else state[0]) if start else None)
+
+
+@pytest.mark.parametrize("kind", [nn.RNN, nn.LSTM, nn.GRU])
+@pytest.mark.parametrize("scale", [1e-6, 1, 30, 1e6])
+@torch.no_grad()
+def test_compiled_gates_are_accurate_at_any_magnitude(kind, scale):
+    torch.manual_seed(0)
+    layer, x = kind(1, 37, bias=False), scale * torch.randn(1, 300, 1)
+    y = xs.convert(layer, IDEAL)(x)[0]
+    torch.testing.assert_close(y.double(), layer.double()(x.double())[0], rtol=1e-5, atol=2e-7 * min(scale, 1))
+
+
+@pytest.mark.parametrize("kind", [nn.RNN, nn.LSTM, nn.GRU])
+def test_a_sequence_meets_the_same_noise_with_and_without_gradients(kind):
+    torch.manual_seed(0)
+    x = pack_padded_sequence(torch.randn(9, 80, 5), torch.randint(1, 10, (80,)), enforce_sorted=False)
+    chip = xs.convert(kind(5, 41, bidirectional=True), IDEAL.replace(effects=[xs.ReadNoise(0.1)]))
+    twin = copy.deepcopy(chip)
+    for _ in range(2):
+        with torch.no_grad():
+            compiled = floats(twin(x))
+        torch.testing.assert_close(compiled, floats(chip(x)), rtol=1e-4, atol=2e-5)
+
+
+@torch.no_grad()
+def test_a_state_that_is_not_finite_is_refused():
+    state = torch.zeros(1, 4), torch.full((1, 4), torch.nan)
+    with pytest.raises(ValueError, match=r"hh_l0.*the state must be finite"):
+        xs.convert(nn.LSTM(3, 4), IDEAL)(torch.ones(2, 3), state)
+    exploding = nn.RNN(3, 4, nonlinearity="relu")
+    for parameter in exploding.parameters():
+        parameter.fill_(100)
+    with pytest.raises(ValueError, match=r"hh_l0.*the state must be finite"):
+        xs.convert(exploding, IDEAL)(torch.ones(50, 3))
 
 
 @given(st.sampled_from([nn.RNNCell, nn.LSTMCell, nn.GRUCell]), flags, flags, st.sampled_from([(), (3,)]))

@@ -11,13 +11,14 @@ from types import FunctionType, SimpleNamespace
 import numba
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 import crossbar_sim as xs
 from crossbar_sim import cellular, reader
 from crossbar_sim.cellular import integrators
-from crossbar_sim.kernels import cell_row, cells, dac, read, telegraph
+from crossbar_sim.kernels import cell_row, cells, dac, gates, read, recurrence, telegraph
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
 
@@ -32,6 +33,7 @@ COMPILED = {
         (read, ["_multiply", "stream_key"]),
         (dac, ["_interleaved", "_planar"]),
         (telegraph, ["_shifts"]),
+        (recurrence, ["_gates"]),
         (cells, ["_work_on_bands", "_exchange"]),
     )
     for name in names
@@ -75,7 +77,7 @@ class Guards:
             read._read_share,
             drive=self.interpreted(dac.drive),
             shifts=shifts,
-            unknown_states=lambda traps: traps and np.zeros((len(traps.inputs), 2), np.int64),
+            own_states=lambda traps: traps and traps.known.copy(),
         )
         guarded = [self.copy(argument) for argument in arguments]
         failed = sum(share(thread, 2, *guarded) for thread in range(2))
@@ -118,3 +120,13 @@ def test_the_cell_array(height, width, boundary, at_end):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(integrators, "launch", lambda _, runs, parallel: share(0, 1, 1 + (height >= 32), runs))
         np.testing.assert_array_equal(cellular.run(template, image, boundary=boundary, duration=5).state, wanted)
+
+
+@given(st.sampled_from(list(enumerate(gates.GATES.values()))), st.integers(1, 3), st.integers(1, 40), st.booleans())
+def test_the_gates(numbered, rows, size, at_end):
+    (kind, (step, parts, states)), guards = numbered, Guards(at_end)
+    (drives, feedback), state = torch.randn(2, rows, parts * size), torch.randn(states, rows, size)
+    arrays = [guards.copy(x.numpy()) for x in (drives, feedback, state, state[0])]
+    guards.interpreted(recurrence._gate_share)(0, 1, kind, *arrays)
+    wanted = torch.stack(step(drives.chunk(parts, 1), feedback.chunk(parts, 1), state))
+    np.testing.assert_allclose(arrays[2], wanted, atol=1e-6)
