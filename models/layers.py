@@ -7,6 +7,7 @@ parametrisations, its type and the names of its parameters.
 from collections.abc import Callable
 from typing import Any, ClassVar
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -42,6 +43,8 @@ class CrossbarLayer(nn.Module):
 
     def multiply(self, x: Tensor, operands: Operands, key: str = "") -> Tensor:
         """``x @ matrix + bias``, on the array ``key``."""
+        if torch.jit.is_tracing() or torch.compiler.is_compiling():
+            raise RuntimeError("a chip cannot be compiled, traced or exported: its reads are not torch operations")
         return self.arrays[key](plain(x), operands, self.training)
 
     def crossbars(self) -> dict[str, Crossbar | None]:

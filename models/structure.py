@@ -27,7 +27,7 @@ def duplicate(model: nn.Module, memo: dict[int, Any] | None = None) -> nn.Module
 
 
 def float_copy(model: nn.Module) -> nn.Module:
-    """A copy of ``model`` in evaluation mode, with the user's own layer types rewritten."""
+    """A copy of ``model`` in evaluation mode, uncompiled, and with the user's own layer types rewritten."""
     if not isinstance(model, nn.Module):
         raise TypeError(f"model must be a torch.nn.Module, got {type(model).__name__}")
     if any(isinstance(module, CrossbarLayer) for module in model.modules()):
@@ -35,7 +35,8 @@ def float_copy(model: nn.Module) -> nn.Module:
     for name, parameter in model.named_parameters():
         if isinstance(parameter, nn.parameter.UninitializedParameter) or parameter.is_meta:
             raise ValueError(f"{name} has no values yet: load the weights, or run a lazy model once")
-    return _replace(duplicate(model), registry.rewritten, {}).eval()
+    uncompiled = _replace(duplicate(model), lambda module: module._modules.get("_orig_mod") or module, {})
+    return _replace(uncompiled, registry.rewritten, {}).eval()
 
 
 def _replace(module: nn.Module, change: Callable[[nn.Module], nn.Module], done: dict[Any, nn.Module]) -> nn.Module:

@@ -205,3 +205,12 @@ def test_a_chip_refuses_nan_and_a_second_conversion(model, x):
         chip(x / 0)
     with pytest.raises(ValueError, match="already a chip"):
         xs.convert(chip, calibration=x)
+
+
+@pytest.mark.filterwarnings("ignore:`torch.jit")
+def test_a_compiled_model_is_unwrapped_and_a_chip_cannot_be_traced():
+    model, x = nn.Sequential(nn.Linear(4, 3)), torch.randn(9, 4)
+    chip = xs.convert(torch.compile(model, backend="eager"), calibration=x)
+    assert torch.equal(chip(x), xs.convert(model, calibration=x)(x))
+    with pytest.raises(RuntimeError, match="cannot be compiled, traced or exported"):
+        torch.jit.trace(chip, x)
