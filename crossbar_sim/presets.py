@@ -8,7 +8,7 @@ from crossbar_sim.device import Device
 from crossbar_sim.statistical import PCM, GenericDevice, MiloRRAM, WanRRAM
 
 _MAKERS: dict[str, Callable[[], Device]] = {
-    **{name: partial(vteam.VTEAM.preset, name) for name in vteam._PRESETS},
+    **{name: partial(vteam.VTEAM.preset, name) for name in vteam.PRESETS},
     "pcm": PCM,
     "rram-milo": MiloRRAM,
     "rram-wan": WanRRAM,

@@ -62,7 +62,8 @@ class Part:
     @classmethod
     def from_toml(cls, text: str) -> Self:
         """The inverse of ``to_toml``."""
-        table = tomllib.loads(text)
+        if not (table := tomllib.loads(text)):
+            raise ValueError("the file is empty: give it at least one setting")
         if (version := table.pop("format", TOML_FORMAT)) != TOML_FORMAT:
             raise ValueError(f"format = {version!r}, but this version of crossbar-sim reads format {TOML_FORMAT}")
         return cls.from_table(table)

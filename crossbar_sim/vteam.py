@@ -16,7 +16,7 @@ from crossbar_sim.settings import Negative, Positive, settings
 from crossbar_sim.windows import Window, dose_table
 
 _FIELDS = "alpha_off", "alpha_on", "v_off", "v_on", "r_on", "r_off", "k_off", "k_on", "length"
-_PRESETS = {
+PRESETS = {
     "pt-hf-ti": (1, 3, 0.5, -0.53, 100, 2.5e3, 4.03e-8, -80, 10e-9),
     "ferroelectric": (5, 5, 1.4, -5.7, 150e3, 50e6, 1e-4, -30, 10e-9),
     "memtorch": (1, 3, 0.02, -0.2, 50, 1e3, 5e-4, -10, 3e-9),
@@ -72,9 +72,9 @@ class VTEAM(Device):
     @classmethod
     def preset(cls, name: str, **changes: object) -> "VTEAM":
         """A published parameter set, "pt-hf-ti", "ferroelectric" or "memtorch", with any fields changed."""
-        if name not in _PRESETS:
-            raise ValueError(f"unknown preset {name!r}: expected one of {list(_PRESETS)}")
-        return cls.from_table(dict(zip(_FIELDS, _PRESETS[name], strict=True))).replace(**changes)
+        if name not in PRESETS:
+            raise ValueError(f"unknown preset {name!r}: expected one of {list(PRESETS)}")
+        return cls.from_table(dict(zip(_FIELDS, PRESETS[name], strict=True))).replace(**changes)
 
     @property
     def threshold(self) -> float:

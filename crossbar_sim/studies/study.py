@@ -106,8 +106,6 @@ class Study(Part):
 
     @classmethod
     def from_table(cls, table: dict[str, Any]) -> Self:
-        if not table:
-            raise ValueError("the study is empty: give it a [grid], [hardware] or chips")
         for name, kind in ("hardware", Hardware), ("costs", UnitCosts), ("network", Network):
             if isinstance(table.get(name), dict):
                 table = table | {name: kind.from_table(table[name])}

@@ -1,4 +1,5 @@
 import dataclasses
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -91,6 +92,10 @@ def test_toml_round_trip(hardware, tmp_path):
     assert hash(loaded) == hash(hardware)
 
 
+def test_a_file_of_format_1_opens():
+    assert xs.Hardware.load(Path(__file__).parent.parent / "stored" / "hardware-1.toml") == BUSY
+
+
 def test_a_short_file_takes_defaults_and_preset_names():
     text = 'device = "ferroelectric"\nadc_bits = "none"\n[[effects]]\nkind = "Variation"\nsigma = 0.1'
     wanted = xs.Hardware(device=xs.VTEAM.preset("ferroelectric"), adc_bits=None, effects=[xs.Variation(0.1)])
@@ -101,6 +106,7 @@ def test_a_short_file_takes_defaults_and_preset_names():
     ("text", "message"),
     [
         ("format = 2", "format = 2"),
+        ("# nothing", "the file is empty"),
         ("adc_bit = 8", "adc_bit = 8: no such field"),
         ("adc_bits = ", "chip.toml: Invalid value"),
         ('[[effects]]\nkind = "os.system"', "unknown kind 'os.system'"),

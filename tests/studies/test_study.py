@@ -51,7 +51,7 @@ THOUSAND = list(range(1, 1001))
     ("text", "message"),
     [
         ("chip = 3", "chip = 3: no such field"),
-        ("", "the study is empty"),
+        ("", "the file is empty"),
         ("threshold = 95", "accuracy is a fraction"),
         ("chips = 0", "chips = 0"),
         ("format = 2", "reads format 1"),
