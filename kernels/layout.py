@@ -80,8 +80,9 @@ def plan(shape: tuple[int, int], *, tile_rows: int, run: int, groups: int, group
     channels = starts if diagonal else group * group_channels
     vectors = np.stack(np.broadcast_arrays(group * width + starts, min(width, LANES), channels), -1)
 
-    whole, rest = divmod(len(starts), VECTORS)
-    sizes = np.tile([VECTORS] * whole + [2] * (rest // 2) + [1] * (rest % 2), groups)
+    most = 2 if diagonal else VECTORS  # each vector then needs registers for inputs of its own
+    whole, rest = divmod(len(starts), most)
+    sizes = np.tile([most] * whole + [2] * (rest // 2) + [1] * (rest % 2), groups)
     return Layout(
         rows,
         np.append(step[::tile_rows], len(rows)).astype(np.int32),
