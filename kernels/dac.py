@@ -10,10 +10,11 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from crossbar_sim.kernels.compiling import inner
-from crossbar_sim.kernels.lanes import F32, I16, I32, ROUNDER, Lanes, each_vector, each_width
+from crossbar_sim.kernels.lanes import F32, I16, I32, ROUNDER, Lanes, each_vector, each_width, prefetch
 from crossbar_sim.kernels.layout import Gather, Packed
 from crossbar_sim.kernels.target import LANES
 
+AHEAD = 1024  # inputs, from the one being converted to the one being fetched
 RUN = 256  # pixels of a plane converted at a time
 
 
@@ -36,6 +37,7 @@ def _codes(typing: Any, x: Any, scales: Any, codes: Any, places: Any, top: Any) 
             high = Lanes(b, b.fptrunc(values[4], F32)).spread(lanes)
             nans = cgutils.alloca_once_value(b, ir.VectorType(I32, lanes)(None))
             with each_vector(b, count, lanes) as at:
+                prefetch(b, b.gep(source, [b.add(at, at.type(AHEAD))]))
                 value = Lanes.load(b, b.gep(source, [at]), F32, lanes)
                 b.store(b.or_(b.load(nans), (value - value).view(I32).value), nans)
                 level = value * Lanes.load(b, b.gep(factors, [b.mul(at, step)]), F32, lanes)

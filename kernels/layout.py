@@ -15,6 +15,8 @@ from numpy.typing import NDArray
 from crossbar_sim.kernels.compiling import kernel
 from crossbar_sim.kernels.target import LANES, VECTORS
 
+SHALLOW = 24  # steps in a tile, at most, for narrow panels
+
 
 class Layout(NamedTuple):
     """Where each row and column of a matrix goes."""
@@ -80,7 +82,8 @@ def plan(shape: tuple[int, int], *, tile_rows: int, run: int, groups: int, group
     channels = starts if diagonal else group * group_channels
     vectors = np.stack(np.broadcast_arrays(group * width + starts, min(width, LANES), channels), -1)
 
-    most = 2 if diagonal else VECTORS  # each vector then needs registers for inputs of its own
+    # Narrow panels leave registers for each vector's own inputs, or for the ADC's work where that outweighs the sums.
+    most = 2 if diagonal or step[min(tile_rows, shape[0]) - 1] < SHALLOW else VECTORS
     whole, rest = divmod(len(starts), most)
     sizes = np.tile([most] * whole + [2] * (rest // 2) + [1] * (rest % 2), groups)
     return Layout(

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -14,6 +15,8 @@ from crossbar_sim.models.overlap import Axis, overlap_add
 from crossbar_sim.models.products import Operands
 
 Sizes = int | Sequence[int]
+
+PATCHES = 1 << 20  # outputs of a transposed convolution's reads that are added up at a time, while still in cache
 
 
 def _each(sizes: Sizes, axes: int) -> tuple[int, ...]:
@@ -41,15 +44,15 @@ class _Sliding(CrossbarLayer):
         if isinstance(self._parameters.get("weight"), nn.Parameter):
             self.weight.data = self.weight.data.movedim(1, -1).contiguous().movedim(-1, 1)
 
-    def slide(self, input: Tensor, operands: Operands) -> Tensor:
-        """Channels-first in, channels-last out."""
+    def channels_last(self, input: Tensor, operands: Operands) -> Tensor:
+        """A view of ``input``, whose shape is checked."""
         convolution = operands.convolution
         axes, channels = len(convolution.kernel) + 1, convolution.channels(operands.matrix.shape)
         x = plain(input)
         if x.ndim - axes not in (0, 1) or x.shape[-axes] != channels:
             expected = f"([batch,] {channels}{', size' * (axes - 1)})"
             raise self.arrays[""].error(ValueError(f"the input must have shape {expected}, got {tuple(x.shape)}"))
-        return self.multiply(x.movedim(-axes, -1), operands)
+        return x.movedim(-axes, -1)
 
 
 class Conv(_Sliding):
@@ -81,7 +84,8 @@ class Conv(_Sliding):
 
     def functional(self, input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         operands = self._operands(*args, **kwargs)
-        return self.slide(input, operands).movedim(-1, -len(operands.convolution.kernel) - 1).as_subclass(FeatureMap)
+        out = self.multiply(self.channels_last(input, operands), operands)
+        return out.movedim(-1, -len(operands.convolution.kernel) - 1).as_subclass(FeatureMap)
 
     def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         if self.padding_mode != "zeros":
@@ -119,13 +123,25 @@ class ConvTranspose(_Sliding):
         groups: int = 1,
         dilation: Sizes = 1,
     ) -> Tensor:
-        count, patches = weight.ndim - 2, self.slide(input, self._operands(weight, groups))
-        size, options = patches.shape[-count - 1 : -1], (stride, padding, output_padding, dilation)
+        count, operands = weight.ndim - 2, self._operands(weight, groups)
+        x, options = self.channels_last(input, operands), (stride, padding, output_padding, dilation)
+        size = x.shape[-count - 1 : -1]
         axes = tuple(map(Axis, size, weight.shape[2:], *(_each(sizes, count) for sizes in options)))
         if any(axis.output < 1 for axis in axes):
             raise self.arrays[""].error(ValueError(f"an input of size {tuple(size)} is too small for its padding"))
-        out = overlap_add(patches, axes, groups, weight.shape[1])
-        return (out if bias is None else out.add_(bias)).movedim(-1, -count - 1).as_subclass(FeatureMap)
+
+        def through(images: Tensor) -> Tensor:
+            sums = overlap_add(self.multiply(images, operands), axes, groups, weight.shape[1])
+            return sums if bias is None else sums.add_(bias)
+
+        run = max(1, PATCHES // (size.numel() * operands.matrix.shape[1]))
+        if torch.is_grad_enabled() or not x.is_cpu or x.ndim == count + 1 or len(x) <= run:
+            out = through(x)
+        else:
+            out = (first := through(x[:run])).new_empty(len(x), *first.shape[1:])
+            for start in range(0, len(x), run):
+                out[start : start + run] = through(x[start : start + run]) if start else first
+        return out.movedim(-1, -count - 1).as_subclass(FeatureMap)
 
     def forward(self, input: Tensor, output_size: list[int] | None = None) -> Tensor:
         shape = self.stride, self.padding, self.kernel_size, len(self.kernel_size), self.dilation

@@ -131,6 +131,15 @@ def test_transformers_do_not_take_their_fast_path(norm_first):
     assert min(reads) > 0
 
 
+def test_a_transposed_convolution_too_large_to_add_up_at_once():
+    torch.manual_seed(0)
+    layer, x = nn.ConvTranspose2d(3, 20, 4, 2), torch.randn(7, 3, 36, 36)
+    chip = xs.convert(layer, IDEAL.replace(effects=[xs.ReadNoise(0.1)]))
+    with torch.no_grad():
+        in_parts = copy.deepcopy(chip)(x)
+    assert torch.equal(in_parts, chip(x))
+
+
 @pytest.mark.parametrize("kind", [nn.RNN, nn.LSTM, nn.GRU])
 @given(data=st.data(), layers=st.integers(1, 3), form=st.sampled_from(["one", "batch", "packed"]), start=flags)
 def test_recurrent_layers(kind, data, layers, form, start):
