@@ -95,8 +95,9 @@ def wires(name, peer, scratch):
 
 
 def cells(name, peer, scratch):
-    in_torch = min(seconds(partial(test_cellular.in_torch, taps)) for taps in ("conv2d", "slices"))
-    return {"peer": peer("celnn")["seconds"], "torch": in_torch, "ours": seconds(test_cellular.in_numba)}
+    in_torch = {taps: seconds(partial(test_cellular.in_torch, taps)) for taps in ("conv2d", "slices")}
+    print("The cell array in torch:", ", ".join(f"{1000 * time:.3g} ms by {taps}" for taps, time in in_torch.items()))
+    return {"peer": peer("celnn")["seconds"], "torch": min(in_torch.values()), "ours": seconds(test_cellular.in_numba)}
 
 
 def main():
@@ -128,6 +129,7 @@ def main():
         axes = ratios.rename(columns=names)[::-1].plot.barh(logx=True, figsize=(8, 4), width=0.8)
         for bars in axes.containers:
             axes.bar_label(bars, [f"{value:.1f}" if value else "" for value in bars.datavalues], padding=2, size=8)
+        axes.set_xlim(right=1.5 * ratios.max(axis=None))
         axes.axvline(1, color="k", linewidth=0.8)
         axes.set_xlabel("Their time over ours: crossbar-sim is faster to the right of the line")
         axes.figure.savefig(options.chart, dpi=110, bbox_inches="tight")

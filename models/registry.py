@@ -71,7 +71,9 @@ def _crossbar_class(kind: Any) -> type[CrossbarLayer]:
     if kind is base:
         return type(f"Crossbar{kind.__name__}", (_MIXINS[_name(base)], base), members)
     if any(getattr(kind, name, None) is not getattr(base, name, None) for name in ("forward", "_conv_forward")):
-        members |= {"own_forward": True, "forward": _routing(kind.forward)}
+        members["own_forward"] = True
+        if _MIXINS[_name(base)].routed:
+            members["forward"] = _routing(kind.forward)
     return type(f"Crossbar{kind.__name__}", (kind, _crossbar_class(base)), members)
 
 
