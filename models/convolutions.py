@@ -9,14 +9,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from crossbar_sim.convolution import Convolution
+from crossbar_sim.models import overlap
 from crossbar_sim.models.channels_last import FeatureMap, plain
 from crossbar_sim.models.layers import CrossbarLayer
-from crossbar_sim.models.overlap import Axis, overlap_add
 from crossbar_sim.models.products import Operands
 
 Sizes = int | Sequence[int]
-
-PATCHES = 1 << 20  # outputs of a transposed convolution's reads that are added up at a time, while still in cache
 
 
 def _each(sizes: Sizes, axes: int) -> tuple[int, ...]:
@@ -126,21 +124,17 @@ class ConvTranspose(_Sliding):
         count, operands = weight.ndim - 2, self._operands(weight, groups)
         x, options = self.channels_last(input, operands), (stride, padding, output_padding, dilation)
         size = x.shape[-count - 1 : -1]
-        axes = tuple(map(Axis, size, weight.shape[2:], *(_each(sizes, count) for sizes in options)))
+        axes = tuple(map(overlap.Axis, size, weight.shape[2:], *(_each(sizes, count) for sizes in options)))
         if any(axis.output < 1 for axis in axes):
             raise self.arrays[""].error(ValueError(f"an input of size {tuple(size)} is too small for its padding"))
 
-        def through(images: Tensor) -> Tensor:
-            sums = overlap_add(self.multiply(images, operands), axes, groups, weight.shape[1])
-            return sums if bias is None else sums.add_(bias)
-
-        run = max(1, PATCHES // (size.numel() * operands.matrix.shape[1]))
-        if torch.is_grad_enabled() or not x.is_cpu or x.ndim == count + 1 or len(x) <= run:
-            out = through(x)
+        read, channels = functools.partial(self.multiply, operands=operands), weight.shape[1]
+        small = x.shape[:-1].numel() * operands.matrix.shape[1] <= overlap.PATCHES
+        if small or torch.is_grad_enabled() or not x.is_cpu:
+            out = overlap.overlap_add(read(x), axes, groups, channels)
+            out = out if bias is None else out.add_(bias)
         else:
-            out = (first := through(x[:run])).new_empty(len(x), *first.shape[1:])
-            for start in range(0, len(x), run):
-                out[start : start + run] = through(x[start : start + run]) if start else first
+            out = overlap.overlap_add_in_bands(read, x, axes, groups, channels, bias)
         return out.movedim(-1, -count - 1).as_subclass(FeatureMap)
 
     def forward(self, input: Tensor, output_size: list[int] | None = None) -> Tensor:

@@ -1,12 +1,16 @@
 """The digital half of a transposed convolution: adding up the overlapping patches that its reads give."""
 
 import functools
+import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
+
+PATCHES = 1 << 22  # values of patches that stay in cache until they are added up
 
 
 class Axis(NamedTuple):
@@ -56,3 +60,25 @@ def overlap_add(patches: Tensor, axes: tuple[Axis, ...], groups: int, channels: 
         rows, starts = (rows + images * (pitch // channels)).view(-1), (starts + images * len(rows)).view(-1)
     sums = functional.embedding_bag(rows, patches.reshape(-1, channels), starts, mode="sum")
     return sums.view(*batch, *(axis.output for axis in axes), groups * channels)
+
+
+def overlap_add_in_bands(
+    read: Callable[[Tensor], Tensor], x: Tensor, axes: tuple[Axis, ...], groups: int, channels: int, bias: Tensor | None
+) -> Tensor:
+    """``overlap_add(read(x), ...) + bias``, a few images or lines at a time: the patches can far outweigh their sum."""
+    down, *others = axes
+    lines = max(1, PATCHES // (groups * channels * down.taps * math.prod(axis.size * axis.taps for axis in others)))
+    images, run = x.reshape(-1, *x.shape[-len(axes) - 1 :]), max(1, lines // down.size)
+    shape = *(axis.output for axis in axes), groups * channels
+    out = torch.empty(len(images), *shape, dtype=x.dtype if x.is_floating_point() else torch.float32)
+    for sources, targets in zip(images.split(run), out.split(run), strict=True):
+        done = 0  # lines of the output that hold a sum
+        for first in range(0, down.size, lines):
+            band = down._replace(size=min(lines, down.size - first), padding=0, output_padding=0)
+            sums = overlap_add(read(sources[:, first : first + lines]), (band, *others), groups, channels)
+            top = first * down.stride - down.padding
+            start, end = (min(max(line, 0), down.output) for line in (top, top + band.output))
+            targets[:, done:end], done = 0 if bias is None else bias, end
+            targets[:, start:end].add_(sums[:, start - top : end - top])
+        targets[:, done:] = 0 if bias is None else bias
+    return out.view(*x.shape[: -len(axes) - 1], *shape)

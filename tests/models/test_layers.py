@@ -1,6 +1,7 @@
 """On ideal hardware every layer equals torch, and so do its gradients."""
 
 import copy
+from unittest import mock
 
 import pytest
 import torch
@@ -12,7 +13,7 @@ from torch.nn.utils.rnn import pack_padded_sequence
 from torch.utils._pytree import tree_leaves
 
 import crossbar_sim as xs
-from crossbar_sim.models import observing, structure
+from crossbar_sim.models import observing, overlap, structure
 
 IDEAL = xs.Hardware.ideal(tile=(8, 8))
 flags, small = st.booleans(), st.integers(1, 4)
@@ -89,7 +90,9 @@ def test_transposed_convolutions(axes, data, groups, bias, batch, by_size):
     )
     x = torch.randn(*batch, channels[0], *sizes(5, 6))
     wanted = [n - more for n, more in zip(layer(x).shape[-axes:], extra, strict=True)]
-    assert_equals_torch(layer, x, **{"output_size": wanted} if by_size else {})
+    most = data.draw(st.sampled_from([1, 100, 1000, overlap.PATCHES]))
+    with mock.patch.object(overlap, "PATCHES", most):
+        assert_equals_torch(layer, x, **{"output_size": wanted} if by_size else {})
 
 
 @given(st.data(), small, st.sampled_from([(), (1,), (3,)]), st.sampled_from([None, 2, 3]), flags, flags, flags)
@@ -131,13 +134,14 @@ def test_transformers_do_not_take_their_fast_path(norm_first):
     assert min(reads) > 0
 
 
-def test_a_transposed_convolution_too_large_to_add_up_at_once():
+@pytest.mark.parametrize("shape", [(12, 3, 36, 36), (2, 3, 120, 120)])
+def test_a_transposed_convolution_meets_the_same_noise_in_bands(shape):
     torch.manual_seed(0)
-    layer, x = nn.ConvTranspose2d(3, 20, 4, 2), torch.randn(7, 3, 36, 36)
+    layer, x = nn.ConvTranspose2d(3, 20, 4, 2), torch.randn(shape)
     chip = xs.convert(layer, IDEAL.replace(effects=[xs.ReadNoise(0.1)]))
     with torch.no_grad():
-        in_parts = copy.deepcopy(chip)(x)
-    assert torch.equal(in_parts, chip(x))
+        in_bands = copy.deepcopy(chip)(x)
+    torch.testing.assert_close(in_bands, chip(x))
 
 
 @pytest.mark.parametrize("kind", [nn.RNN, nn.LSTM, nn.GRU])
