@@ -130,7 +130,7 @@ class ConvTranspose(_Sliding):
 
         read, channels = functools.partial(self.multiply, operands=operands), weight.shape[1]
         small = x.shape[:-1].numel() * operands.matrix.shape[1] <= overlap.PATCHES
-        if small or torch.is_grad_enabled() or not x.is_cpu:
+        if small or all(axis.taps <= axis.stride for axis in axes) or torch.is_grad_enabled() or not x.is_cpu:
             out = overlap.overlap_add(read(x), axes, groups, channels)
             out = out if bias is None else out.add_(bias)
         else:
