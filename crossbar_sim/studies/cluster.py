@@ -14,6 +14,7 @@ from itertools import islice
 from typing import Any
 
 import cloudpickle
+import dask
 from distributed import Client, KilledWorker, LocalCluster, Scheduler, WorkerPlugin, as_completed, get_worker
 
 from crossbar_sim.studies.runner import Failure, Key
@@ -116,6 +117,8 @@ def local(workers: int) -> Iterator[Client]:
         raise ValueError(f"workers must be from 1 to {most}, four for each core, got {workers}")
     quiet: dict[str, Any] = {"dashboard_address": None, "silence_logs": logging.ERROR}
     with (
+        # Dask would have glibc hand back freed memory at once, and page faults then take most of a chip's time.
+        dask.config.set({"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}),
         LocalCluster(n_workers=workers, threads_per_worker=1, host="127.0.0.1", **quiet) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
