@@ -66,8 +66,6 @@ def load_samples(folder: str | os.PathLike[str], task: Task) -> list[Sample]:
             expected = f"{paths['image'].stem}.{'edges' if task == 'edges' else 'mask'}.png"
             raise ValueError(f"{paths['image']} has no mask: expected {expected}, or a file of its name in masks/")
         pairs.append((paths["image"], paths[kind], kind))
-    if not pairs:
-        raise ValueError(f"{folder} holds no pictures ({', '.join(SUFFIXES)})")
     samples = []
     for image, mask, kind in pairs:
         picture, gold = read_image(image), read_mask(mask)
@@ -76,6 +74,14 @@ def load_samples(folder: str | os.PathLike[str], task: Task) -> list[Sample]:
             raise ValueError(f"{image} is {next(sizes)} pixels, but {mask} is {next(sizes)}")
         samples.append(Sample(picture, outline(gold) if (task, kind) == ("edges", "mask") else gold, image.stem))
     return samples
+
+
+def pictures(folder: Path) -> list[Path]:
+    """The pictures in a folder, without any gold images that lie beside them."""
+    found = [paths["image"] for paths in _index(folder).values() if "image" in paths]
+    if not found:
+        raise ValueError(f"{folder} holds only files that are named as masks or edges")
+    return found
 
 
 def subfolder(folder: str | os.PathLike[str], name: str) -> Path | None:
@@ -108,4 +114,6 @@ def _index(folder: Path) -> dict[str, dict[str, Path]]:
                 name, kind = (gold["name"], gold["kind"].lower()) if gold else (path.stem, default)
                 if (other := found[name.lower()].setdefault(kind, path)) != path:
                     raise ValueError(f"{other} and {path} are both the {kind} of {name}: keep one")
+    if not found:
+        raise ValueError(f"{folder} holds no pictures ({', '.join(SUFFIXES)})")
     return found

@@ -3,7 +3,7 @@
 from dataclasses import KW_ONLY, field
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, InstanceOf
+from pydantic import BeforeValidator, Field, InstanceOf
 
 from crossbar_sim import presets
 from crossbar_sim.device import Device
@@ -13,6 +13,10 @@ from crossbar_sim.vteam import VTEAM
 from crossbar_sim.writing import WriteVerify
 
 Bits = Annotated[int, Field(ge=2, le=24)]
+
+
+def _named(device: Any) -> Any:
+    return presets.device(device) if isinstance(device, str) else device
 
 
 @settings
@@ -60,7 +64,9 @@ class Hardware(Part):
     """
 
     _: KW_ONLY
-    device: InstanceOf[Device] = field(default_factory=lambda: VTEAM.preset("pt-hf-ti"))
+    device: Annotated[InstanceOf[Device], BeforeValidator(_named)] = field(
+        default_factory=lambda: VTEAM.preset("pt-hf-ti")
+    )
     tile: tuple[Count, Count] = (128, 128)
     dac_bits: Bits | None = 8
     adc_bits: Bits | None = 8
@@ -86,7 +92,9 @@ class Hardware(Part):
         if self.v_read > threshold:
             raise ValueError(f"v_read = {self.v_read} V would switch the device, whose threshold is {threshold} V")
         if self.age and not any(effect.stage == Stage.AGE for effect in self.all_effects):
-            raise ValueError(f"age = {self.age} s would change nothing: add an ageing effect, such as Retention")
+            raise ValueError(
+                f"age = {self.age} s would change nothing: add an ageing effect, such as Drift, or use PCM"
+            )
         if self.write and not isinstance(self.device, VTEAM):
             raise ValueError(f"write needs a VTEAM device to pulse, but device is a {type(self.device).__name__}")
         self._check_architecture()
@@ -135,10 +143,3 @@ class Hardware(Part):
         for name, value in ours.items():
             if theirs[name] != value:
                 raise ValueError(f"changing {name} from {value} to {theirs[name]} needs a new calibration")
-
-    @classmethod
-    def from_table(cls, table: dict[str, Any]) -> Self:
-        """Fields left out take their defaults, and ``device`` may name a preset."""
-        if isinstance(table.get("device"), str):
-            table = table | {"device": presets.device(table["device"])}
-        return super().from_table(table)

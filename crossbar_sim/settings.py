@@ -60,13 +60,17 @@ class Part:
         return tomli_w.dumps({"format": TOML_FORMAT} | self.to_table())
 
     @classmethod
-    def from_toml(cls, text: str) -> Self:
-        """The inverse of ``to_toml``."""
+    def from_toml(cls, text: str, folder: Path = Path()) -> Self:
+        """The inverse of ``to_toml``. Files that it names are looked for in ``folder``."""
         if not (table := tomllib.loads(text)):
             raise ValueError("the file is empty: give it at least one setting")
         if (version := table.pop("format", TOML_FORMAT)) != TOML_FORMAT:
             raise ValueError(f"format = {version!r}, but this version of crossbar-sim reads format {TOML_FORMAT}")
-        return cls.from_table(table)
+        return cls.from_table(cls._with_files(table, folder))
+
+    @classmethod
+    def _with_files(cls, table: dict[str, Any], folder: Path) -> dict[str, Any]:
+        return table
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a TOML file."""
@@ -77,7 +81,7 @@ class Part:
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Read a TOML file."""
         try:
-            return cls.from_toml(Path(path).read_text(encoding="utf-8-sig"))
+            return cls.from_toml(Path(path).read_text(encoding="utf-8-sig"), Path(path).parent)
         except ValueError as error:
             raise ValueError(f"{path}: {explain(error)}") from error
 

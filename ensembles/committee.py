@@ -58,10 +58,20 @@ class Committee:
             raise ValueError(f"the members' outputs differ in shape: {[answer.shape for answer in answers]}")
         return np.stack(answers)
 
-    def fit(self, x: Any, labels: ArrayLike) -> Self:
-        """Measure each member's accuracy, and fit the method, on validation data."""
-        probabilities = self.probabilities(x)
-        truth = fitting.checked_labels(labels, *probabilities.shape[1:])
+    def _answers(self, x: Any, labels: ArrayLike | None) -> tuple[Floats, NDArray[np.int64]]:
+        if labels is not None:
+            probabilities = self.probabilities(x)
+            return probabilities, fitting.checked_labels(labels, *probabilities.shape[1:])
+        from crossbar_sim.models.batches import labelled
+
+        parts = [self._answers(*batch) for batch in labelled(x)]
+        if not parts:
+            raise ValueError("the data holds no batches")
+        return np.hstack([answers for answers, _ in parts]), np.hstack([truth for _, truth in parts])
+
+    def fit(self, x: Any, labels: ArrayLike | None = None) -> Self:
+        """Measure each member's accuracy, and fit the method, on validation data: samples and labels, or a loader."""
+        probabilities, truth = self._answers(x, labels)
         self.accuracies = fitting.accuracies(probabilities, truth)
         self.combiner = fitting.fit(self.method, probabilities, truth)
         return self
@@ -70,10 +80,10 @@ class Committee:
         """A label for each sample."""
         return self._combine(self.probabilities(x))
 
-    def score(self, x: Any, labels: ArrayLike) -> float:
-        """The fraction of samples labelled correctly."""
-        probabilities = self.probabilities(x)
-        return float((self._combine(probabilities) == fitting.checked_labels(labels, *probabilities.shape[1:])).mean())
+    def score(self, x: Any, labels: ArrayLike | None = None) -> float:
+        """The fraction of samples labelled correctly. It takes data as ``fit`` does."""
+        probabilities, truth = self._answers(x, labels)
+        return float((self._combine(probabilities) == truth).mean())
 
     def _combine(self, probabilities: Floats) -> NDArray[np.int64]:
         if self.combiner:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import KW_ONLY
 from functools import partial
 from typing import Annotated, Any
@@ -47,11 +48,6 @@ SWEEPS: dict[str, tuple[tuple[float, ...], Callable[[Any], dict[str, Any]]]] = {
     "switching cycles": ((1e5, 1e6, 1e7, 5e7, 1e8), lambda x: {"effects": [Endurance(x)]}),
     "seconds at 473 K": ((1e4, 3e4, 6e4, 8e4, 1e5), lambda x: {"effects": [Retention(473)], "age": x}),
 }
-
-
-def sweep_points() -> list[tuple[str, float]]:
-    """Each parameter of ``SWEEPS`` with each of its values."""
-    return [(name, value) for name, (values, _) in SWEEPS.items() for value in values]
 
 
 @settings
@@ -122,6 +118,15 @@ class Experiment:
             | {f"chip {index + 1}": single for index, single in enumerate(singles)}
             | {"pulses per device": pulses / max(devices, 1), "unconverged": unconverged / max(devices, 1)}
         )
+
+    def sweep_points(self) -> list[tuple[str, float]]:
+        """Each parameter of ``SWEEPS`` with each of its values, but for those that a measured device refuses."""
+        points = []
+        for name, (values, fields) in SWEEPS.items():
+            with suppress(ValueError):
+                self.clean.replace(**fields(values[0]))
+                points += [(name, value) for value in values]
+        return points
 
     def sweep_point(self, point: tuple[str, float]) -> list[Row]:
         """Single chips' accuracy at one of ``sweep_points``: with that non-ideality alone, written directly."""

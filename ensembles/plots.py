@@ -14,7 +14,7 @@ def sweep_figure(sweep: pd.DataFrame) -> Figure:
     """(a) Accuracy against each non-ideality's parameter."""
     groups = sweep.assign(accuracy=100 * sweep["accuracy"]).groupby("parameter", sort=False)
     figure = Figure(figsize=(11, 3.2), layout="constrained")
-    for axes, (name, rows) in zip(figure.subplots(1, len(groups), sharey=True), groups, strict=True):
+    for axes, (name, rows) in zip(figure.subplots(1, len(groups), sharey=True, squeeze=False)[0], groups, strict=True):
         axes.plot(rows["value"], rows["accuracy"], ".", color="0.6", label="one chip")
         axes.plot(rows.groupby("value")["accuracy"].mean(), "o-", label="mean")
         axes.set(xlabel=str(name).capitalize().replace("473 k", "473 K"), xscale="log")

@@ -23,6 +23,14 @@ def as_batches(data: Any) -> Iterable[Any]:
     return list(data) if isinstance(data, Iterator) else data
 
 
+def labelled(data: Any) -> Iterator[tuple[Any, Any]]:
+    """Each batch's inputs and labels."""
+    for batch in data if isinstance(data, Iterator) else as_batches(data):
+        if not isinstance(batch, tuple | list) or len(batch) != 2:
+            raise ValueError(f"each batch must be a pair of inputs and labels, got a {type(batch).__name__}")
+        yield batch[0], batch[1]
+
+
 def call(model: nn.Module, batch: Any) -> Any:
     """Run one batch. Entries that ``forward`` has no required place or no name for, such as labels, are left out."""
     prepared = partial(_for_model, model)
@@ -97,10 +105,8 @@ def accuracy(model: nn.Module, data: Any) -> float:
     """The fraction of samples whose largest output is at their label. ``data`` is (inputs, labels), or a loader."""
     right = total = 0
     with inference(model):
-        for batch in as_batches(data):
-            if not isinstance(batch, tuple | list) or len(batch) != 2:
-                raise ValueError(f"each batch must be a pair of inputs and labels, got a {type(batch).__name__}")
-            found, labels = predict(model, batch[0]).argmax(-1).cpu(), torch.as_tensor(batch[1]).cpu()
+        for x, truth in labelled(data):
+            found, labels = predict(model, x).argmax(-1).cpu(), torch.as_tensor(truth).cpu()
             if found.shape != labels.shape:
                 raise ValueError(
                     f"the model gives {tuple(found.shape)} answers, but the labels are {tuple(labels.shape)}"

@@ -1,14 +1,17 @@
 """Hardware-aware training of a classifier, in one call."""
 
+from itertools import islice
+from typing import Any
+
 import torch
 from torch import nn
 
 from crossbar_sim.models import chips, structure
-from crossbar_sim.models.datasets import Split
+from crossbar_sim.models.batches import as_batches
 from crossbar_sim.models.training import Recipe, train
 
 RECALIBRATION_STEPS = 50
-CALIBRATION_SAMPLES = 256
+CALIBRATION_SAMPLES, CALIBRATION_BATCHES = 256, 8  # of tensors, and of a loader
 
 
 @torch.no_grad()
@@ -28,7 +31,7 @@ def clip_weights(chip: nn.Module, sigmas: float = 2.5) -> None:
 
 def retrain(
     chip: nn.Module,
-    data: Split,
+    data: Any,
     recipe: Recipe | None = None,
     *,
     redraw: bool = True,
@@ -40,7 +43,7 @@ def retrain(
     Parameters
     ----------
     data
-        Inputs and labels, as two tensors.
+        Inputs and labels, as two tensors or a loader.
     recipe
         By default one epoch of SGD from a learning rate of 0.02.
     redraw
@@ -48,15 +51,20 @@ def retrain(
     clip
         For ``clip_weights`` after each step, or None.
     seed
-        Fixes the order of the data.
+        Fixes the order of the data, if it is two tensors.
     """
-    data, trained = Split(*data), chips.redraw_in_training(chips.reprogram(chip), redraw)
+    trained = chips.redraw_in_training(chips.reprogram(chip), redraw)
+    if isinstance(data, tuple):
+        samples = data[0][:: max(1, len(data[0]) // CALIBRATION_SAMPLES)]
+    else:
+        data = as_batches(data)
+        samples = list(islice(data, CALIBRATION_BATCHES))
 
     def after(step: int, steps: int) -> None:
         if clip is not None:
             clip_weights(trained, clip)
         if step % RECALIBRATION_STEPS == 0 or step == steps:
-            chips.recalibrate(trained, data.images[:: max(1, len(data.images) // CALIBRATION_SAMPLES)])
+            chips.recalibrate(trained, samples)
 
     train(trained, data, recipe or Recipe(0.02, 0.9, 1), seed=seed, progress=after)
     return chips.redraw_in_training(trained, False)

@@ -3,8 +3,8 @@
 import hashlib
 import math
 import warnings
-from collections.abc import Callable
-from typing import Annotated
+from collections.abc import Callable, Sized
+from typing import Annotated, Any
 
 import safetensors
 import safetensors.torch
@@ -13,6 +13,7 @@ from pydantic import Field
 from torch import nn
 
 from crossbar_sim import files, seeds
+from crossbar_sim.models.batches import as_batches, labelled
 from crossbar_sim.models.datasets import Split
 from crossbar_sim.models.networks import lenet
 from crossbar_sim.settings import Count, Part, Positive, settings
@@ -31,20 +32,29 @@ class Recipe(Part):
 
 
 def train(
-    model: nn.Module, data: Split, recipe: Recipe, *, seed: int = 0, progress: Callable[[int, int], None] | None = None
+    model: nn.Module, data: Any, recipe: Recipe, *, seed: int = 0, progress: Callable[[int, int], None] | None = None
 ) -> nn.Module:
-    """Train a classifier in place, and return it in evaluation mode. ``progress`` gets (steps done, steps)."""
+    """Train a classifier in place, and return it in evaluation mode. ``progress`` gets (steps done, steps).
+
+    ``data`` is (inputs, labels), which are shuffled by ``seed``; or a loader, whose batches are taken as they come.
+    """
     shuffle = torch.Generator().manual_seed(seeds.derive(seed, "shuffle"))
-    steps = recipe.epochs * math.ceil(len(data.labels) / recipe.batch_size)
+    whole = Split(*data) if isinstance(data, tuple) else None
+    given = as_batches(data)
+    if not isinstance(given, Sized):
+        raise TypeError(f"training needs a loader with a length, got {type(data).__name__}")
+    steps = recipe.epochs * (math.ceil(len(whole.labels) / recipe.batch_size) if whole else len(given))
     parameters = list(model.parameters())
     optimiser = torch.optim.SGD(parameters, recipe.learning_rate, recipe.momentum)
     schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, steps)
     model.train()
     for _ in range(recipe.epochs):
-        for batch in torch.randperm(len(data.labels), generator=shuffle).split(recipe.batch_size):
+        if whole:
+            given = map(whole.take, torch.randperm(len(whole.labels), generator=shuffle).split(recipe.batch_size))
+        for batch in labelled(given):
             optimiser.zero_grad()
             with torch.enable_grad():
-                images, labels = (part[batch].to(parameters[0].device) for part in data)
+                images, labels = (part.to(parameters[0].device) for part in batch)
                 nn.functional.cross_entropy(model(images), labels).backward()
             nn.utils.clip_grad_norm_(parameters, 2.0, error_if_nonfinite=True)
             optimiser.step()

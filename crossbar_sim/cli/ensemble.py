@@ -59,7 +59,7 @@ def _run(configuration: "Configuration", data: "Dataset", folder: Path, device: 
     from crossbar_sim import files
     from crossbar_sim.cli.progress import progress_bars
     from crossbar_sim.ensembles import plots, results
-    from crossbar_sim.ensembles.experiment import Experiment, Row, sweep_points
+    from crossbar_sim.ensembles.experiment import Experiment, Row
     from crossbar_sim.studies import runner
     from crossbar_sim.studies.results import write_csv
 
@@ -82,7 +82,7 @@ def _run(configuration: "Configuration", data: "Dataset", folder: Path, device: 
         experiment = Experiment(configuration, data, report, device=device)
         networks = save("networks.csv", pd.DataFrame(experiment.baselines()))
         trials = gather("trials.csv", "Trials", lambda n: [experiment.trial(n)], range(1, configuration.trials + 1))
-        sweep = gather("sweep.csv", "Sweeping each non-ideality", experiment.sweep_point, sweep_points())
+        sweep = gather("sweep.csv", "Sweeping each non-ideality", experiment.sweep_point, experiment.sweep_points())
     table = results.table_one(trials)
     save("table1.csv", table.reset_index())
     for name, figure in (

@@ -3,6 +3,7 @@
 import math
 from dataclasses import KW_ONLY, field
 from itertools import product
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
@@ -103,6 +104,11 @@ class Study(Part):
     def to_table(self) -> dict[str, Any]:
         axes = {name: _encode(values) for name, values in self.grid.items()}
         return super().to_table() | {"grid": axes}
+
+    @classmethod
+    def _with_files(cls, table: dict[str, Any], folder: Path) -> dict[str, Any]:
+        name = table.get("hardware")
+        return table | {"hardware": Hardware.load(folder / name)} if isinstance(name, str) else table
 
     @classmethod
     def from_table(cls, table: dict[str, Any]) -> Self:

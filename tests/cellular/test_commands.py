@@ -37,6 +37,18 @@ def test_shipped_commands_and_each_of_their_options(task, command, tmp_path):
         np.testing.assert_array_equal(cellular.read_mask("new/out.png"), expected)
 
 
+def test_a_folder_of_pictures(command, tmp_path):
+    write_scenes(tmp_path / "in", "segment")
+    count = len(scenes("segment", 0))
+    command("segment in --out out")
+    (tmp_path / "in" / "00.jpg").write_text("damaged")
+    assert "00.jpg" in command("segment in --out out", fails=True)
+    for folder in tmp_path / "out", tmp_path / "out" / "run-2":
+        assert len(list(folder.glob("*.png"))) == count
+        wanted = cellular.Network.shipped("segment")(cellular.read_image("in/1.png"))
+        np.testing.assert_array_equal(cellular.read_mask(folder / "1.png"), wanted)
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [

@@ -68,6 +68,7 @@ CHANGES = {
 def observe(hardware):
     rng = np.random.default_rng(0)
     weights, x = rng.normal(size=(60, 20)), rng.normal(size=(50, 60))
+    x[:, 0] *= 3  # an outlier, but not by the default ratio
     array = xs.Crossbar(weights, hardware, calibration=x)
     return array(x).tobytes(), array.writes, array.adc_full_scale
 

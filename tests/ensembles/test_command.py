@@ -36,6 +36,14 @@ def test_the_main_job_writes_its_results_and_can_be_repeated(command, digits, tm
     assert (tmp_path / "run-2" / "trials.csv").read_text() == (tmp_path / "trials.csv").read_text()
 
 
+def test_the_main_job_takes_a_device_that_refuses_some_of_the_papers_effects(command, digits, tmp_path):
+    xs.Hardware(device="pcm").save(tmp_path / "pcm.toml")
+    options = "--dataset", "mnist", "--trials", 2, "--epochs", 2, "--seed", 7, "--data-dir", digits
+    command("ensemble", *options, "--hardware", tmp_path / "pcm.toml", "--out", tmp_path / "out")
+    swept = set(pd.read_csv(tmp_path / "out" / "sweep.csv")["parameter"])
+    assert swept == xs.ensembles.experiment.SWEEPS.keys() - {"seconds at 473 K"}
+
+
 @pytest.mark.filterwarnings("ignore::crossbar_sim.WriteWarning")
 def test_each_of_the_papers_non_idealities_acts(rng):
     weights, ranges = rng.normal(size=(100, 100)), xs.Calibration()

@@ -115,3 +115,13 @@ def test_the_ratio_is_to_the_papers_best_and_its_margin_is_paired(rng):
     draws = rng.integers(400, size=(2000, 400))
     bootstrap = (other[draws].mean(axis=1) / base[draws].mean(axis=1)).std()
     assert unrelated["ratio margin"] == pytest.approx(1.96 * bootstrap, rel=0.06)
+
+
+def test_a_committee_takes_batches_as_it_does_whole_arrays(rng):
+    x, labels = rng.normal(size=(50, 4)), rng.integers(4, size=50)
+    batches, members = [(x[:20], labels[:20]), (x[20:], labels[20:])], [np.sin, np.cos, np.square]
+    whole, parts = (ensembles.Committee(members, "stacking").fit(*data) for data in [(x, labels), (batches,)])
+    np.testing.assert_array_equal(parts.accuracies, whole.accuracies)
+    assert parts.score(batches) == whole.score(x, labels)
+    with pytest.raises(ValueError, match="pair of inputs and labels"):
+        whole.score(x)

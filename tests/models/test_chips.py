@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
 
 import crossbar_sim as xs
 from crossbar_sim import models
@@ -173,7 +174,8 @@ def test_a_large_batch_needs_little_beyond_its_input_and_output(python):
     assert int(python(code)) < 300e6
 
 
-def test_retraining_wins_back_half_the_loss_on_chips_it_never_saw():
+@pytest.mark.parametrize("loader", [False, True])
+def test_retraining_wins_back_half_the_loss_on_chips_it_never_saw(loader):
     torch.manual_seed(0)
     data = models.load_dataset()
     network = nn.Sequential(nn.Flatten(), nn.Linear(784, 64), nn.ReLU(), nn.Linear(64, 10))
@@ -184,6 +186,7 @@ def test_retraining_wins_back_half_the_loss_on_chips_it_never_saw():
         scores = [models.accuracy(models.reprogram(one, seed=seed), data.test) for seed in range(1, 9)]
         return models.accuracy(network, data.test) - np.mean(scores)
 
-    retrained = models.retrain(chip, data.train, models.Recipe(0.05, 0.9, 2), clip=2)
+    given = DataLoader(TensorDataset(*data.train), 64, shuffle=True) if loader else data.train
+    retrained = models.retrain(chip, given, models.Recipe(0.05, 0.9, 2), clip=2)
     assert loss(chip) > 0.05
     assert loss(retrained) < loss(chip) / 2

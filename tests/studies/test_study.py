@@ -92,3 +92,9 @@ def test_a_bad_study_is_refused_before_any_work(text, message, command, tmp_path
 def test_a_huge_range_is_refused_unread():
     with pytest.raises(ValueError, match="1,000,000,000,000"):
         Study(grid={"tile": range(10**12)})
+
+
+def test_a_study_takes_its_hardware_from_a_file_beside_it(tmp_path):
+    (hardware := xs.Hardware(device="pcm")).save(tmp_path / "device" / "hardware.toml")
+    (tmp_path / "study.toml").write_text('hardware = "device/hardware.toml"\ngrid.age = [0, 60]')
+    assert xs.studies.Study.load(tmp_path / "study.toml").points() == [hardware, hardware.replace(age=60)]
