@@ -39,6 +39,14 @@ def private_cache(tmp_path_factory):
         yield
 
 
+@pytest.fixture(autouse=True)
+def seeded_torch():
+    """No test depends on which others ran before it."""
+    import torch  # only now, after the environment is set
+
+    torch.manual_seed(0)
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
