@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from crossbar_sim import cellular, studies
+from crossbar_sim.studies.study import Network
 from tests.conftest import ROOT
 
 EXAMPLES = ROOT / "examples"
@@ -38,7 +39,7 @@ def test_none_is_left_out():
 @pytest.mark.parametrize("name", STUDIES)
 def test_studies(name, command, tmp_path):
     study = studies.Study.load(EXAMPLES / f"{name}.toml")
-    study.replace(chips=1, network=study.network.replace(images=200)).save(tmp_path / "study.toml")
+    study.replace(chips=1, network=Network(images=200)).save(tmp_path / "study.toml")
     command("sweep", tmp_path / "study.toml", "--out", tmp_path / "out")
     accuracy = studies.Results.load(tmp_path / "out").table["accuracy"]
     assert accuracy.min() < 0.9 < accuracy.max()
