@@ -77,7 +77,7 @@ def test_a_committee_takes_any_chips(rng):
         committee.predict(x)
     committee.fit(x[:250], labels[:250])
     assert committee.accuracies[0] == (members[0](x[:250]).argmax(axis=1) == labels[:250]).mean()
-    assert committee.score(x[250:], labels[250:]) > committee.accuracies.mean() + 0.02
+    assert committee.score(x[250:], labels[250:]) > committee.accuracies.max()
 
 
 def test_statistics_agree_with_scipy(rng):
