@@ -106,11 +106,9 @@ class Reader:
         self, gates: str, drives: Floats, steps: NDArray[np.int64], state: Floats, seed: int, reads: int
     ) -> Floats:
         """Feed the array's output back to it through ``GATES[gates]``, as ``kernels.recurrence.recur`` describes."""
-        out, array = (
-            np.empty((len(drives), self.channels), np.float32),
-            self._arguments(self.gather(())[0], seed, reads),
-        )
         checks.finite("the state", state, np.float32)
+        out = np.empty((len(drives), self.channels), np.float32)
+        array = self._arguments(self.gather(())[0], seed, reads)
         arguments = list(GATES).index(gates), _floats(drives), steps, state, out, array
         if launch(recur, *arguments, parallel=self._worth_sharing(state.shape[1])):
             checks.finite("the state", state, np.float32)

@@ -71,6 +71,7 @@ def overlap_add_in_bands(
     images, run = x.reshape(-1, *x.shape[-len(axes) - 1 :]), max(1, lines // down.size)
     shape = *(axis.output for axis in axes), groups * channels
     out = torch.empty(len(images), *shape, dtype=x.dtype if x.is_floating_point() else torch.float32)
+    blank = 0 if bias is None else bias
     for sources, targets in zip(images.split(run), out.split(run), strict=True):
         done = 0  # lines of the output that hold a sum
         for first in range(0, down.size, lines):
@@ -78,7 +79,8 @@ def overlap_add_in_bands(
             sums = overlap_add(read(sources[:, first : first + lines]), (band, *others), groups, channels)
             top = first * down.stride - down.padding
             start, end = (min(max(line, 0), down.output) for line in (top, top + band.output))
-            targets[:, done:end], done = 0 if bias is None else bias, end
+            targets[:, done:end] = blank
             targets[:, start:end].add_(sums[:, start - top : end - top])
-        targets[:, done:] = 0 if bias is None else bias
+            done = end
+        targets[:, done:] = blank
     return out.view(*x.shape[: -len(axes) - 1], *shape)

@@ -31,10 +31,8 @@ class _Gated(CrossbarLayer):
     def _step(self, drive: Tensor, state: State, operands: dict[str, Operands], suffix: str) -> State:
         """The next state, given the input's product ``drive``."""
         gates, feedback = GATES[self._gates], self.multiply(state[0], operands[f"hh{suffix}"], f"hh{suffix}")
-        new, projection = (
-            gates.step(drive.chunk(gates.parts, -1), feedback.chunk(gates.parts, -1), state),
-            f"hr{suffix}",
-        )
+        new = gates.step(drive.chunk(gates.parts, -1), feedback.chunk(gates.parts, -1), state)
+        projection = f"hr{suffix}"
         return [self.multiply(new[0], operands[projection], projection), new[1]] if projection in operands else new
 
     def _start(self, given: Any, x: Tensor, leading: tuple[int, ...]) -> State:

@@ -35,7 +35,7 @@ def float_copy(model: nn.Module) -> nn.Module:
     for name, parameter in model.named_parameters():
         if isinstance(parameter, nn.parameter.UninitializedParameter) or parameter.is_meta:
             raise ValueError(f"{name} has no values yet: load the weights, or run a lazy model once")
-    uncompiled = _replace(duplicate(model), lambda module: module._modules.get("_orig_mod") or module, {})
+    uncompiled = _replace(duplicate(model), lambda module: getattr(module, "_orig_mod", module), {})
     return _replace(uncompiled, registry.rewritten, {}).eval()
 
 
