@@ -5,12 +5,12 @@ from dataclasses import KW_ONLY, field
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from crossbar_sim import checks
-from crossbar_sim.settings import Part, Positive, settings
+from crossbar_sim.support import checks
+from crossbar_sim.support.settings import Part, Positive, settings
 
 
 @settings
-class HPMemristor(Part):
+class HPMemristor(Part, kind="HPMemristor"):
     """The linear-drift TiO2 memristor.
 
     Parameters
@@ -48,7 +48,7 @@ class HPMemristor(Part):
 
 
 @settings
-class Cell(Part):
+class Cell(Part, kind="Cell"):
     """A capacitor that leaks through a memristor. Its state is in volts, and its output saturates at 1 V.
 
     Parameters

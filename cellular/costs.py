@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from crossbar_sim import checks
 from crossbar_sim.cellular import metrics
 from crossbar_sim.cellular.processing import Floats, Processing, resized
 from crossbar_sim.cellular.samples import Sample
+from crossbar_sim.support import checks
 
 UserCost = Callable[[Floats, Floats], float]
 """From one output (-1 to 1) and the gold fraction of each of its cells (0 to 1), to a number to minimise."""

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from crossbar_sim import seeds
 from crossbar_sim.cellular.baselines import METHODS, tune_baseline
 from crossbar_sim.cellular.network import Network
 from crossbar_sim.cellular.processing import Processing
@@ -17,6 +16,8 @@ from crossbar_sim.cellular.scoring import Method, Scorer
 from crossbar_sim.cellular.training import Report, Training, train
 from crossbar_sim.effects import ReadNoise, Variation
 from crossbar_sim.hardware import Hardware
+from crossbar_sim.runs.journal import Run
+from crossbar_sim.support import seeds
 
 SIGMAS = 0.025, 0.1  # the paper calls them 5% and 15%
 ADC_BITS = 8, 7, 6, 5, 4, 3
@@ -27,6 +28,8 @@ UNPROCESSED = Processing(size=512, contrast=None)
 
 class Experiment:
     """Tunes the baselines and trains the networks on ``training``. Its tables are scored on ``test``.
+
+    Given a ``run``, it keeps each training there, and takes up those that are kept already.
 
     Attributes
     ----------
@@ -45,12 +48,16 @@ class Experiment:
         *,
         seed: int = 0,
         report: Report = lambda stage, done, total: None,
+        run: Run | None = None,
     ) -> None:
         if recipe.quantiser is None:
             raise ValueError("the experiment measures quantisation, so its recipe needs a quantiser")
         if not test:
             raise ValueError("the experiment needs at least one test sample")
-        self.recipe, self.seed, self.score = recipe, seed, Scorer(test, recipe.task)
+        self.recipe = recipe
+        self.seed = seed
+        self.score = Scorer(test, recipe.task)
+        self._run = run
         self._report: Report = lambda stage, done, total: report(f"{recipe.task}: {stage}", done, total)
         layout, recipes = recipe.layout, {}
         if recipe.task == "edges":
@@ -73,7 +80,12 @@ class Experiment:
             self.methods |= {f"{family}, S = {len(network.templates)}": network for network in result.networks}
 
     def _train(self, family: str, samples: Sequence[Sample], recipe: Recipe) -> Training:
-        return train(samples, recipe, seed=self.seed, report=lambda _, done, total: self._report(family, done, total))
+        def learn() -> Training:
+            return train(samples, recipe, seed=self.seed, report=lambda _, *steps: self._report(family, *steps))
+
+        if self._run is None:
+            return learn()
+        return Training.from_table(self._run.result((recipe.task, family), lambda: learn().to_table()))
 
     @property
     def network(self) -> Network:

@@ -10,8 +10,8 @@ import tifffile
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
-from crossbar_sim import checks, files
 from crossbar_sim.cellular.processing import Floats, grey
+from crossbar_sim.support import checks, files
 
 FORMATS = "PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP", "PPM"  # not EPS, for which Pillow would run Ghostscript
 LOSSLESS = ".png", ".tif", ".tiff", ".bmp", ".gif", ".pgm"

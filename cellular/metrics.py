@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import ndimage
 
-from crossbar_sim import checks
+from crossbar_sim.support import checks
 
 ALPHA = 1 / 9
 

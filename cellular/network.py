@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import Field
 
-from crossbar_sim import files, seeds
 from crossbar_sim.cellular.cell import Cell
 from crossbar_sim.cellular.integrators import Boundary
 from crossbar_sim.cellular.processing import Processing, off_centre
 from crossbar_sim.cellular.simulation import Result, run
 from crossbar_sim.cellular.template import ENTRIES, Template
-from crossbar_sim.settings import Part, Positive, explain, settings
+from crossbar_sim.support import files, seeds
+from crossbar_sim.support.settings import Part, Positive, explain, settings
 
 JSON_FORMAT = 1
 DOME = 0.3
@@ -25,7 +25,7 @@ SHIPPED = "edges", "segment"
 
 
 @settings
-class Layout(Part):
+class Layout(Part, kind="Layout"):
     """All of a network but its templates.
 
     Parameters
@@ -125,10 +125,16 @@ class Network:
         entries = np.array([template.entries for template in self.templates]) * (1 + sigma * errors)
         return replace(self, templates=[Template.from_parameters(row) for row in entries])
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a JSON file."""
+    def to_table(self) -> dict[str, Any]:
+        """What ``save`` writes."""
         templates = [{"a": one.a.tolist(), "b": one.b.tolist(), "bias": one.bias} for one in self.templates]
         head = {"format": JSON_FORMAT, "description": self.description, "layout": self.layout.to_table()}
+        return head | {"templates": templates}
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a JSON file."""
+        head = self.to_table()
+        templates = head.pop("templates")
         rows = ",\n".join(f"    {json.dumps(template)}" for template in templates)  # one line each, to be read
         text = json.dumps(head, indent=2).removesuffix("\n}") + f',\n  "templates": [\n{rows}\n  ]\n}}\n'
         with files.replacing(path) as temporary:
@@ -138,7 +144,7 @@ class Network:
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Read a JSON file."""
         try:
-            return cls._from_json(json.loads(Path(path).read_bytes()))
+            return cls.from_table(json.loads(Path(path).read_bytes()))
         except (ValueError, TypeError, RecursionError) as error:
             raise ValueError(f"{path} is not a file of templates: {explain(error)}") from error
 
@@ -150,7 +156,8 @@ class Network:
         return cls.load(Path(__file__).parent / "data" / f"{name}.json")
 
     @classmethod
-    def _from_json(cls, table: Any) -> Self:
+    def from_table(cls, table: Any) -> Self:
+        """The inverse of ``to_table``."""
         if not isinstance(table, dict) or not {"format", "templates"} <= table.keys():
             raise ValueError('it needs the fields "format" and "templates"')
         if table["format"] != JSON_FORMAT:

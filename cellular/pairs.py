@@ -3,13 +3,13 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbar_sim.calibration import Calibration
 from crossbar_sim.cellular.integrators import Boundary, pad
 from crossbar_sim.cellular.template import ENTRIES
-from crossbar_sim.convolution import Convolution
 from crossbar_sim.crossbar import Crossbar
 from crossbar_sim.hardware import Hardware
 from crossbar_sim.kernels.cells import gather
+from crossbar_sim.programming.calibration import Calibration
+from crossbar_sim.reading.convolution import Convolution
 
 CHUNK = 1 << 13  # patches gathered at a time, so that they stay in cache
 MOST_CELLS = 2048 * 2048  # with pairs of their own: each takes about 1 kB

@@ -9,8 +9,8 @@ from PIL import Image
 from pydantic import Field
 from scipy import ndimage
 
-from crossbar_sim import checks
-from crossbar_sim.settings import Part, settings
+from crossbar_sim.support import checks
+from crossbar_sim.support.settings import Part, settings
 
 Floats = NDArray[np.float32]
 
@@ -19,7 +19,7 @@ SATURATED = 0.01  # of the pixels, at each end of a stretch
 
 
 @settings
-class Processing(Part):
+class Processing(Part, kind="Processing"):
     """From a picture to the cells' inputs, and from their outputs to a mask.
 
     Parameters

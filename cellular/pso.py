@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from crossbar_sim import checks, seeds
-from crossbar_sim.settings import Count, NonNegative, Part, Positive, settings
+from crossbar_sim.support import checks, seeds
+from crossbar_sim.support.settings import Count, NonNegative, Part, Positive, settings
 
 Objective = Callable[[NDArray[np.float64]], ArrayLike]
 """From positions, (particles, parameters), to one cost for each."""
@@ -24,7 +24,7 @@ class Optimum(NamedTuple):
 
 
 @settings
-class Swarm(Part):
+class Swarm(Part, kind="Swarm"):
     """Global-best PSO with falling inertia.
 
     Parameters

@@ -8,17 +8,17 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import Field
 
-from crossbar_sim import checks, seeds
 from crossbar_sim.cellular.pso import Objective, Optimum, Swarm
 from crossbar_sim.cellular.template import Symmetry, basis
-from crossbar_sim.settings import Part, settings
+from crossbar_sim.support import checks, seeds
+from crossbar_sim.support.settings import Part, settings
 
 Exponent = Annotated[int, Field(ge=-16, le=16)]
 Strategy = Literal["ran", "pi", "wpi", "nn", "wnn"]
 
 
 @settings
-class Quantiser(Part):
+class Quantiser(Part, kind="Quantiser"):
     """Rounds A and B a few parameters at a time, and retrains the rest. The bias stays continuous.
 
     Parameters

@@ -11,11 +11,11 @@ from crossbar_sim.cellular.pso import Swarm
 from crossbar_sim.cellular.quantisation import Quantiser
 from crossbar_sim.cellular.samples import Task
 from crossbar_sim.cellular.template import Symmetry
-from crossbar_sim.settings import Count, Fraction, Part, settings
+from crossbar_sim.support.settings import Count, Fraction, Part, settings
 
 
 @settings
-class Recipe(Part):
+class Recipe(Part, kind="Recipe"):
     """The settings of ``train``. Start from ``Recipe.default(task)`` and ``replace`` fields.
 
     Parameters

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from PIL import Image
 from scipy import ndimage
 
-from crossbar_sim import seeds
 from crossbar_sim.cellular.images import SUFFIXES, read_image, read_mask
 from crossbar_sim.cellular.processing import grey, resized
+from crossbar_sim.support import seeds
 
 Task = Literal["edges", "segment"]
 

@@ -5,8 +5,8 @@ from numpy.typing import NDArray
 from scipy import ndimage
 from skimage import draw
 
-from crossbar_sim import seeds
 from crossbar_sim.cellular.samples import Sample, Task
+from crossbar_sim.support import seeds
 
 
 def generate_scenes(task: Task, count: int, *, size: int = 128, seed: int = 0) -> list[Sample]:

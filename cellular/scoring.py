@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from crossbar_sim import seeds, statistics
 from crossbar_sim.cellular import metrics
 from crossbar_sim.cellular.baselines import Baseline
 from crossbar_sim.cellular.network import Network
 from crossbar_sim.cellular.processing import Processing
 from crossbar_sim.cellular.samples import Sample, Task
+from crossbar_sim.support import seeds, statistics
 
 Method = Network | Baseline
 

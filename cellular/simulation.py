@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import InstanceOf
 
-from crossbar_sim.calibration import Calibration
 from crossbar_sim.cellular import integrators
 from crossbar_sim.cellular.cell import Cell
 from crossbar_sim.cellular.integrators import Arrays, Boundary, Drive
@@ -19,7 +18,8 @@ from crossbar_sim.cellular.pairs import Pairs
 from crossbar_sim.cellular.template import CENTRE, ENTRIES, Template, bounded
 from crossbar_sim.hardware import Hardware
 from crossbar_sim.kernels.cells import DEPTH
-from crossbar_sim.settings import Count, Part, Positive, settings
+from crossbar_sim.programming.calibration import Calibration
+from crossbar_sim.support.settings import Count, Part, Positive, settings
 
 BISTABLE_TOLERANCE = 1e-6  # a cell with self-feedback above 1 only lingers between the rails, however slowly it moves
 CALL_STEPS = 1 << 32  # cell steps between returns to Python, where Ctrl-C is heard
@@ -32,7 +32,7 @@ class SettlingWarning(UserWarning):
 
 
 @settings
-class Options(Part):
+class Options(Part, kind="Options"):
     """The keywords of ``run`` and ``run_swarm``. Times are in units of the cell's ``time_constant``.
 
     Parameters

@@ -6,7 +6,7 @@ from typing import Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from crossbar_sim import checks
+from crossbar_sim.support import checks
 
 ENTRIES = 19
 CENTRE = 4

@@ -1,12 +1,11 @@
 """Learning a network's templates, layer by layer."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbar_sim import seeds
 from crossbar_sim.cellular import costs
 from crossbar_sim.cellular.network import Network
 from crossbar_sim.cellular.pso import Optimum
@@ -15,6 +14,7 @@ from crossbar_sim.cellular.samples import Sample, shaded
 from crossbar_sim.cellular.simulation import Options, simulate
 from crossbar_sim.cellular.starts import starts
 from crossbar_sim.cellular.template import ENTRIES, Template, basis, nearest_parameters, quarter_turns
+from crossbar_sim.support import seeds
 
 Entries = NDArray[np.float64]
 Report = Callable[[str, int, int], None]
@@ -46,6 +46,17 @@ class Training(NamedTuple):
     def network(self) -> Network:
         """The finished network."""
         return self.networks[-1]
+
+    def to_table(self) -> dict[str, Any]:
+        """All of it, in a form that suits JSON."""
+        searches = [search._asdict() | {"history": search.history.tolist()} for search in self.searches]
+        return {"networks": [network.to_table() for network in self.networks], "searches": searches}
+
+    @classmethod
+    def from_table(cls, table: dict[str, Any]) -> "Training":
+        """The inverse of ``to_table``."""
+        searches = [Search(**search | {"history": np.array(search["history"])}) for search in table["searches"]]
+        return cls([Network.from_table(network) for network in table["networks"]], searches)
 
 
 class Objective:

@@ -1,24 +1,26 @@
-"""A matrix programmed onto tiles of memristor pairs."""
+"""The public face of one array: a matrix programmed onto tiles of memristor pairs."""
 
 import os
-import threading
-import warnings
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from crossbar_sim import checks, circuit, mapping, programming, seeds, storage
-from crossbar_sim.calibration import Calibration, calibrate
-from crossbar_sim.converters import Converter
-from crossbar_sim.convolution import Convolution
-from crossbar_sim.effects import Nonlinearity
+from crossbar_sim import pickles
 from crossbar_sim.hardware import Hardware
-from crossbar_sim.programming import Programmed, WriteSummary
-from crossbar_sim.reader import Reader
-from crossbar_sim.streaming import Regression
-from crossbar_sim.writing import WriteWarning
+from crossbar_sim.programming import stored
+from crossbar_sim.programming.calibration import Calibration
+from crossbar_sim.programming.calibrator import calibrate
+from crossbar_sim.programming.product import Product
+from crossbar_sim.programming.programmed import Programmed
+from crossbar_sim.programming.retuning import Retuner
+from crossbar_sim.programming.writing import WriteSummary
+from crossbar_sim.reading.clock import NoiseClock
+from crossbar_sim.reading.convolution import Convolution
+from crossbar_sim.reading.reader import Reader
+from crossbar_sim.support import checks, seeds, storage
 
 Floats = NDArray[np.float32]
 
@@ -29,7 +31,7 @@ class Crossbar:
     Parameters
     ----------
     weights
-        (inputs, outputs), of any size.
+        (inputs, outputs), of any size. The array keeps a copy.
     hardware
         By default ``Hardware()``.
     calibration
@@ -41,13 +43,6 @@ class Crossbar:
         (outputs,), added digitally.
     convolution
         Makes the array slide over channels-last images.
-
-    Attributes
-    ----------
-    reads
-        Input vectors read so far. Read noise depends on it, so setting it back repeats the noise.
-    correction
-        (2, outputs): the gains and offsets that ``retune`` fitted, or None.
 
     Examples
     --------
@@ -68,55 +63,29 @@ class Crossbar:
     ) -> None:
         if not isinstance(hardware, Hardware | None):
             raise TypeError(f"hardware must be a Hardware, got {type(hardware).__name__}")
-        self.weights, self.bias = _operands(weights, bias)
-        self.hardware, self.convolution, self.seed = hardware or Hardware(), convolution or Convolution(), seed
-
+        hardware = hardware or Hardware()
+        product = Product.of(weights, bias, convolution)
         if calibration is None:
-            if self.hardware.dac_bits or self.hardware.adc_bits:
+            if hardware.dac_bits or hardware.adc_bits:
                 raise ValueError("calibration is needed to set the converters' ranges: pass some typical inputs")
             calibration = Calibration()
         elif not isinstance(calibration, Calibration):
-            calibration = calibrate(
-                self.weights, self.hardware, self.convolution, checks.real("calibration", calibration)
-            )
-        self.calibration: Calibration = calibration
-        self.correction: Floats | None = None
-        self.reads = 0
-        self._program()
-        self._connect()
-        warn_unconverged(self.writes)
+            calibration = calibrate(product, hardware, checks.real("calibration", calibration))
+        self._assemble(Programmed.of(product, hardware, calibration, seed), reads=0)
+        self.writes.warn()
 
-    def _program(self) -> None:
-        fractions, self._scales, self._peak = self.calibration.map(self.weights, self.hardware, self.convolution)
-        targets = mapping.targets(fractions, self.hardware)
-        del fractions
-        self._programmed = programming.program(targets, self.hardware, self.seed, self.convolution.groups)
+    def _assemble(self, programmed: Programmed, reads: int, reader: Reader | None = None) -> None:
+        """An array is these three: what was programmed, how that is read, and how often it has been."""
+        self._programmed = programmed
+        self._reader = reader or programmed.reader()
+        self._clock = NoiseClock(reads)
+        self._noise_seed = seeds.derive(programmed.seed, "reads")
 
-    def _wired(self) -> Floats:
-        conductances = self._programmed.conductances
-        return programming.through_wires(conductances, self.hardware, self.seed, self.convolution.groups)
-
-    def _line(self) -> tuple[NDArray, NDArray]:
-        """From each column's sum of fractions times inputs to its output, less the bias: gains and offsets."""
-        gains, offsets = np.array([[1.0], [0.0]]) if self.correction is None else self.correction
-        tuned = self._scales * (self.calibration.gain * self._programmed.gain)
-        return gains * tuned, gains * self.calibration.offset + offsets
-
-    def _connect(self) -> None:
-        """Pack the conductances for reading."""
-        self._programmed.conductances.flags.writeable = False
-        gains, offsets = self._line()
-        self._reader = circuit.connect(
-            self._wired(),
-            self.hardware,
-            self.convolution,
-            self.dac,
-            self.adcs,
-            gains=gains,
-            offsets=offsets if self.bias is None else offsets + self.bias,
-            noise=(self._programmed, self.seed),
-        )
-        self._noise_seed, self._counting = seeds.derive(self.seed, "reads"), threading.Lock()
+    @classmethod
+    def _of(cls, programmed: Programmed, reads: int, reader: Reader | None = None) -> Self:
+        array = object.__new__(cls)
+        array._assemble(programmed, reads, reader)
+        return array
 
     def __call__(self, x: ArrayLike) -> NDArray:
         """Read ``x``, (..., inputs). The arithmetic is float32; a float input keeps its type."""
@@ -127,73 +96,102 @@ class Crossbar:
 
     def claim_reads(self, shape: tuple[int, ...]) -> tuple[Reader, int, int]:
         """Count the reads of an input. Returns the reader, the seed of its noise, and the number of the first."""
-        count = self._reader.count(shape)
-        with self._counting:
-            first, self.reads = self.reads, self.reads + count
-        return self._reader, self._noise_seed, first
+        return self._reader, self._noise_seed, self._clock.claim(self._reader.count(shape))
 
-    def copy(self) -> "Crossbar":
+    @property
+    def reads(self) -> int:
+        """Input vectors read so far. Read noise depends on it, so setting it back repeats the noise."""
+        return self._clock.reads
+
+    @reads.setter
+    def reads(self, reads: int) -> None:
+        self._clock.reads = reads
+
+    # Other arrays from this one
+
+    def copy(self) -> Self:
         """The same array with a read counter of its own. It shares this one's memory."""
-        twin = object.__new__(Crossbar)
-        vars(twin).update(vars(self))
-        return twin
+        return self._of(self._programmed, self.reads, self._reader)
 
-    def reprogram(self, hardware: Hardware | None = None, *, seed: int | None = None) -> "Crossbar":
+    def reprogram(self, hardware: Hardware | None = None, *, seed: int | None = None) -> Self:
         """A new array with the same weights and calibration, and another seed or other devices, effects or age.
 
         It starts from the targets, so nothing compounds. With the same seed it is the same physical chip, and keeps
         what ``retune`` fitted.
         """
-        twin = self.copy()
-        twin.hardware, twin.seed, twin.reads = hardware or self.hardware, self.seed if seed is None else seed, 0
-        self.hardware.check_same_calibration(twin.hardware)
-        if twin.seed != self.seed:
-            twin.correction = None
-        twin._program()
-        twin._connect()
-        warn_unconverged(twin.writes)
-        return twin
+        hardware = hardware or self.hardware
+        seed = self.seed if seed is None else seed
+        self.hardware.check_same_calibration(hardware)
+        programmed = Programmed.of(self._programmed.product, hardware, self.calibration, seed)
+        programmed.written.writes.warn()
+        return self._of(programmed.corrected(self.correction if seed == self.seed else None), reads=0)
 
-    def aged(self, seconds: float) -> "Crossbar":
+    def holding(self, product: Product) -> Self:
+        """The same physical chip, going on from the same read, with the weights of ``product``.
+
+        If it holds those already, that is this very array, which then keeps them in the memory of ``product``.
+        """
+        old = self._programmed
+        if product.equals(old.product):
+            self._programmed = replace(old, product=product)
+            return self
+        programmed = Programmed.of(product, old.hardware, old.calibration, old.seed)
+        programmed.written.writes.warn()
+        return self._of(programmed.corrected(old.correction), self.reads)
+
+    def aged(self, seconds: float) -> Self:
         """The same chip, ``seconds`` after it was programmed."""
         return self.reprogram(self.hardware.replace(age=seconds))
 
-    def retune(self, samples: ArrayLike, *, per_column: bool = False) -> "Crossbar":
+    def retune(self, samples: ArrayLike, *, per_column: bool = False) -> Self:
         """The same chip, with a gain and an offset fitted to it as it is now. The converters' ranges stay."""
-        retuner = Retuner(self, per_column)
+        retuner = Retuner(self._programmed, self.reads, per_column=per_column)
         retuner.add(checks.real("samples", samples))
-        return retuner.result()
+        return self.corrected(*retuner.gains_and_offsets())
 
-    def corrected(self, gains: ArrayLike, offsets: ArrayLike) -> "Crossbar":
+    def corrected(self, gains: ArrayLike, offsets: ArrayLike) -> Self:
         """The same chip, giving ``gains * (y - bias) + offsets + bias`` where it gave ``y`` before any correction."""
-        twin = self.copy()
-        twin.correction = np.array(
-            [np.broadcast_to(row, self.weights.shape[1]) for row in (gains, offsets)], np.float32
-        )
-        twin._connect()
-        return twin
+        correction = [np.broadcast_to(row, self.weights.shape[1]) for row in (gains, offsets)]
+        return self._of(self._programmed.corrected(correction), self.reads)
 
-    def exact_reader(self) -> Reader:
-        """``x @ weights`` in float."""
-        return Reader.exact(self.weights, self.convolution)
-
-    def analog_reader(self) -> Reader:
-        """What reaches the ADCs, before read noise."""
-        return circuit.connect(self._wired(), self.hardware, self.convolution, self.dac)
+    # What it was given
 
     @property
-    def dac(self) -> Converter:
-        """The DAC, with the devices' I-V curve. A serial input is always at 0 or full scale, where no curve shows."""
-        dac = self.calibration.dac(self.hardware, self.convolution.channels(self.weights.shape))
-        for effect in self.hardware.all_effects:
-            if isinstance(effect, Nonlinearity) and not dac.serial:
-                dac = dac._replace(curve=effect.curve(dac.top, self.hardware.v_read))
-        return dac
+    def programmed(self) -> Programmed:
+        """All that was programmed, for this package's own analyses."""
+        return self._programmed
 
     @property
-    def adcs(self) -> list[Converter]:
-        """The ADC of each slice."""
-        return self.calibration.adcs(self.hardware, self._peak)
+    def weights(self) -> Floats:
+        """(inputs, outputs), as they were given."""
+        return self._programmed.product.weights
+
+    @property
+    def bias(self) -> Floats | None:
+        return self._programmed.product.bias
+
+    @property
+    def convolution(self) -> Convolution:
+        return self._programmed.product.convolution
+
+    @property
+    def hardware(self) -> Hardware:
+        return self._programmed.hardware
+
+    @property
+    def calibration(self) -> Calibration:
+        return self._programmed.calibration
+
+    @property
+    def seed(self) -> int:
+        return self._programmed.seed
+
+    # What it holds
+
+    @property
+    def correction(self) -> Floats | None:
+        """(2, outputs): the gains and offsets that ``retune`` fitted, or None."""
+        return self._programmed.correction
 
     @property
     def conductances(self) -> tuple[Floats, ...]:
@@ -201,40 +199,40 @@ class Crossbar:
 
         With slices, all the positive planes come first, from the most significant. Offset mapping has no negative ones.
         """
-        return tuple(self._programmed.conductances)
+        return tuple(self._programmed.written.conductances)
 
     @property
     def targets(self) -> tuple[Floats, ...]:
         """The conductances that the weights map to, before any effect."""
-        fractions = self.calibration.map(self.weights, self.hardware, self.convolution).fractions
-        return tuple(mapping.targets(fractions, self.hardware))
+        return tuple(self._programmed.targets())
 
     @property
     def effective_weights(self) -> Floats:
         """The matrix that the chip multiplies by, apart from its converters and read noise."""
-        matrix, input_gains = mapping.fractions(self._wired(), self.hardware), self.dac.gains
-        matrix *= self._line()[0].astype(np.float32)
-        return matrix if input_gains is None else self.convolution.scale_inputs(matrix, input_gains)
+        return self._programmed.effective_weights()
 
     @property
     def stuck(self) -> NDArray[np.bool_]:
         """Which devices are stuck, shaped like ``conductances``."""
-        return np.resize(np.unpackbits(self._programmed.stuck), self._programmed.conductances.shape).view(np.bool_)
+        written = self._programmed.written
+        return np.resize(np.unpackbits(written.stuck), written.conductances.shape).view(np.bool_)
 
     @property
     def writes(self) -> WriteSummary:
         """Totals of programming by pulses."""
-        return self._programmed.writes
+        return self._programmed.written.writes
 
     @property
     def devices(self) -> int:
         """The number of devices that hold weights."""
-        return self._programmed.conductances.size
+        return self._programmed.written.conductances.size
 
     @property
     def tiles(self) -> int:
         """The number of tiles in each plane: by default, of tile pairs."""
-        (inputs, outputs), (rows, columns), groups = self.weights.shape, self.hardware.tile, self.convolution.groups
+        inputs, outputs = self.weights.shape
+        rows, columns = self.hardware.tile
+        groups = self.convolution.groups
         return -(-inputs // rows) * -(-(outputs // groups) // columns) * groups
 
     @property
@@ -247,118 +245,45 @@ class Crossbar:
         """The current in amperes at the largest code of the first slice's ADC, or None for an ideal one."""
         if self.hardware.adc_bits is None:
             return None
-        device, volts = self.hardware.device, self.hardware.v_read / self.calibration.dac_range
-        return self.adcs[0].limit * volts * (device.g_on - device.g_off)
+        device = self.hardware.device
+        volts_per_input = self.hardware.v_read / self.calibration.dac_range
+        return self._programmed.scales.adcs[0].limit * volts_per_input * (device.g_on - device.g_off)
+
+    def __repr__(self) -> str:
+        return f"Crossbar({self.weights.shape[0]}x{self.weights.shape[1]}, tiles={self.tiles}, seed={self.seed})"
+
+    # Storage
 
     def state(self) -> storage.Arrays:
         """The whole array, as NumPy arrays."""
-        held = self._programmed
-        fields = {name: getattr(self, name).to_table() for name in ("hardware", "convolution", "calibration")}
-        fields |= {"seed": int(self.seed), "reads": int(self.reads), "gain": held.gain, "writes": held.writes}
-        arrays: dict[str, Any] = {"weights": self.weights, "bias": self.bias, "correction": self.correction}
-        arrays |= {"conductances": held.conductances, "stuck": held.stuck, "read_variance": held.read_variance}
-        if held.traps.size:
-            arrays |= {"traps": held.traps, "trap_depths": held.trap_depths}
-        present = {name: array for name, array in arrays.items() if array is not None}
-        return {"description": storage.describe("crossbar", fields), **present}
+        return stored.to_arrays(self._programmed, self.reads)
 
     @classmethod
-    def from_state(cls, state: Mapping[str, NDArray]) -> "Crossbar":
+    def from_state(cls, state: Mapping[str, NDArray]) -> Self:
         """The inverse of ``state``."""
-        self = object.__new__(cls)
-        with storage.description("crossbar", state) as fields:
-            self.weights, self.bias = _operands(state["weights"], state.get("bias"))
-            self.hardware = Hardware.from_table(fields["hardware"])
-            self.convolution = Convolution.from_table(fields["convolution"])
-            self.calibration = Calibration.from_table(fields["calibration"])
-            self.seed, self.reads = fields["seed"], int(fields["reads"])
-            shape, traps = (self.hardware.planes, *self.weights.shape), _traps(state, self.hardware, self.weights.size)
-            self.correction = _part(state, "correction", (2, shape[2])) if "correction" in state else None
-            self._programmed = Programmed(
-                _part(state, "conductances", shape),
-                _part(state, "stuck", (0,), (-(-shape[0] * self.weights.size // 8),), dtype=np.uint8),
-                _part(state, "read_variance", (), shape),
-                *traps,
-                float(fields["gain"]),
-                WriteSummary(*fields["writes"]),
-            )
-        _, self._scales, self._peak = self.calibration.map(self.weights, self.hardware, self.convolution)
-        self._connect()
-        return self
+        return cls._of(*stored.from_arrays(state))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the whole array to a safetensors file."""
         storage.write(path, self.state())
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "Crossbar":
+    def load(cls, path: str | os.PathLike[str]) -> Self:
         """Read what ``save`` wrote. It goes on where the saved array stopped, read noise included."""
         with storage.reading(path) as state:
             return cls.from_state(state)
 
-    def __repr__(self) -> str:
-        return f"Crossbar({self.weights.shape[0]}x{self.weights.shape[1]}, tiles={self.tiles}, seed={self.seed})"
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self.copy()
 
-    def __getstate__(self) -> dict[str, Any]:
-        # The packed form suits one processor only, so a copy packs again.
-        return {name: value for name, value in vars(self).items() if name not in ("_reader", "_counting")}
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pickles.restore, ("crossbar", storage.FORMAT, *stored.take_apart(self._programmed, self.reads))
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._connect()
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        self._assemble(*stored.from_old_pickle(attributes))
 
 
-class Retuner:
-    """``Crossbar.retune`` for inputs that arrive in batches."""
-
-    def __init__(self, array: Crossbar, per_column: bool) -> None:
-        self.array, self.plain, self.exact = array, array.corrected(1, 0), array.exact_reader()
-        self.fit = Regression(per_column)
-
-    def add(self, x: NDArray) -> None:
-        bias = 0 if self.array.bias is None else self.array.bias
-        self.fit.compare(lambda chunk: self.plain(chunk) - bias, self.exact, self.exact.chunks(x))
-
-    def result(self) -> Crossbar:
-        if not self.fit.count:
-            raise ValueError("retuning needs some inputs, but got none")
-        return self.array.corrected(*self.fit.line())
-
-
-def warn_unconverged(writes: WriteSummary) -> None:
-    if writes.unconverged:
-        message = f"{writes.unconverged:,} of {writes.devices:,} devices did not reach their targets"
-        warnings.warn(message, WriteWarning, stacklevel=3)
-
-
-def _frozen(array: NDArray) -> NDArray:
-    """``array`` if it is read-only, else a read-only copy."""
-    if array.flags.writeable:
-        array = array.copy("K")
-        array.flags.writeable = False
-    return array
-
-
-def _operands(weights: ArrayLike, bias: ArrayLike | None) -> tuple[Floats, Floats | None]:
-    matrix = _frozen(checks.finite("weights", weights, np.float32))
-    if matrix.ndim != 2 or matrix.size == 0:
-        raise ValueError(f"weights must have shape (inputs, outputs), got {matrix.shape}")
-    vector = None if bias is None else _frozen(checks.finite("bias", bias, np.float32))
-    if vector is not None and vector.shape != matrix.shape[1:]:
-        raise ValueError(f"bias must have shape {matrix.shape[1:]}, got {vector.shape}")
-    return matrix, vector
-
-
-def _part(state: Mapping[str, NDArray], name: str, *shapes: tuple[int, ...], dtype: type = np.float32) -> NDArray:
-    if state[name].shape not in shapes:
-        raise ValueError(f"{name} has shape {state[name].shape}, but the weights need {shapes[-1]}")
-    return _frozen(checks.finite(name, state[name], dtype))
-
-
-def _traps(state: Mapping[str, NDArray], hardware: Hardware, weights: int) -> tuple[NDArray[np.int64], Floats]:
-    if "traps" not in state:
-        return np.zeros(0, np.int64), np.zeros(0, np.float32)
-    traps = _part(state, "traps", (state["traps"].size,), dtype=np.int64)
-    if ((traps < 0) | (traps >= hardware.planes * weights)).any():
-        raise ValueError("traps names a device that the array does not have")
-    return traps, _part(state, "trap_depths", traps.shape)
+def unpickle(version: int, fields: stored.Fields, arrays: storage.Arrays) -> Crossbar:
+    """The inverse of ``Crossbar.__reduce__``."""
+    storage.check_format(version)
+    return Crossbar._of(*stored.put_together(fields, arrays))

@@ -7,10 +7,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from crossbar_sim import files, programming, spice
+from crossbar_sim.analysis import spice
 from crossbar_sim.crossbar import Crossbar
 from crossbar_sim.effects import Stage, Wires
 from crossbar_sim.effects.wires import row_volts
+from crossbar_sim.programming import writing
+from crossbar_sim.support import files
 
 Floats = NDArray[np.float64]
 
@@ -71,10 +73,18 @@ def tiles(array: Crossbar) -> list[Tile]:
 
 
 def _tiles(array: Crossbar, wires: Wires) -> list[Tile]:
-    hardware, planes = array.hardware, np.stack(array.conductances)
-    places = list(programming.nominal_devices(planes, hardware, array.convolution.groups).tiles())
+    hardware = array.hardware
+    planes = array.programmed.written.conductances
+    places = list(writing.nominal_devices(planes, hardware, array.convolution.groups).tiles())
     return [
-        Tile(plane, rows, columns, conductance[rows, columns].astype(np.float64), wires, hardware.v_read)
+        Tile(
+            plane=plane,
+            rows=rows,
+            columns=columns,
+            conductance=conductance[rows, columns].astype(np.float64),
+            wires=wires,
+            v_read=hardware.v_read,
+        )
         for plane, conductance in enumerate(planes)
         for rows, columns in places
     ]

@@ -1,18 +1,36 @@
-"""The description of a chip's technology."""
+"""The description of a chip, and the table of what cannot be combined in one."""
 
+import dataclasses
+from collections.abc import Callable
 from dataclasses import KW_ONLY, field
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, InstanceOf
 
 from crossbar_sim import presets
-from crossbar_sim.device import Device
-from crossbar_sim.effects import Effect, Stage
-from crossbar_sim.settings import Count, NonNegative, Part, Positive, settings
-from crossbar_sim.vteam import VTEAM
-from crossbar_sim.writing import WriteVerify
+from crossbar_sim.devices import VTEAM, Device, SwitchingDevice, WriteVerify
+from crossbar_sim.effects import Effect, Nonlinearity, Stage, Telegraph, Wires
+from crossbar_sim.effects.base import check_definition
+from crossbar_sim.support.settings import Count, NonNegative, Part, Positive, settings
 
 Bits = Annotated[int, Field(ge=2, le=24)]
+Overflow = Annotated[float, Field(ge=0, lt=0.5)]
+
+NOISY_LOAD = 1  # the most that wires may load a tile with read noise: about half of the current is then lost
+
+
+def _calibration_sees(part: Callable[["Hardware"], dict[str, Any]]) -> dict[str, Any]:
+    """Metadata for a field of which a calibration depends on only ``part``. It depends on all of any other field."""
+    return {"calibration sees": part}
+
+
+def _window_at_the_adcs(hardware: "Hardware") -> dict[str, Any]:
+    """G_off reaches an ADC unless a pair's currents are subtracted before it."""
+    cancelled = hardware.mapping == "differential" and hardware.subtraction == "analog"
+    return {"r_off / r_on": None if cancelled else hardware.device.r_off / hardware.device.r_on}
+
+
+_NOT_CALIBRATED = _calibration_sees(lambda hardware: {})
 
 
 def _named(device: Any) -> Any:
@@ -20,7 +38,7 @@ def _named(device: Any) -> Any:
 
 
 @settings
-class Hardware(Part):
+class Hardware(Part, kind="Hardware"):
     """Devices, tiles, converters and effects.
 
     Parameters
@@ -65,21 +83,23 @@ class Hardware(Part):
 
     _: KW_ONLY
     device: Annotated[InstanceOf[Device], BeforeValidator(_named)] = field(
-        default_factory=lambda: VTEAM.preset("pt-hf-ti")
+        default_factory=lambda: VTEAM.preset("pt-hf-ti"), metadata=_calibration_sees(_window_at_the_adcs)
     )
-    tile: tuple[Count, Count] = (128, 128)
+    tile: tuple[Count, Count] = field(
+        default=(128, 128), metadata=_calibration_sees(lambda hardware: {"tile rows": hardware.tile[0]})
+    )
     dac_bits: Bits | None = 8
     adc_bits: Bits | None = 8
-    v_read: Positive = 0.3
-    effects: tuple[InstanceOf[Effect], ...] | list[InstanceOf[Effect]] = ()
-    age: NonNegative = 0.0
-    write: WriteVerify | None = None
-    dac_overflow: Annotated[float, Field(ge=0, lt=0.5)] = 0.0
-    adc_overflow: Annotated[float, Field(ge=0, lt=0.5)] = 0.0
+    v_read: Positive = field(default=0.3, metadata=_NOT_CALIBRATED)
+    effects: tuple[InstanceOf[Effect], ...] | list[InstanceOf[Effect]] = field(default=(), metadata=_NOT_CALIBRATED)
+    age: NonNegative = field(default=0.0, metadata=_NOT_CALIBRATED)
+    write: WriteVerify | None = field(default=None, metadata=_NOT_CALIBRATED)
+    dac_overflow: Overflow = 0.0
+    adc_overflow: Overflow = 0.0
     outlier_ratio: Annotated[float, Field(ge=1)] | None = 4.0
     tune: bool = True
     column_scales: bool = False
-    fault_aware: bool = False
+    fault_aware: bool = field(default=False, metadata=_NOT_CALIBRATED)
     slice_bits: Annotated[int, Field(ge=1, le=16)] | None = None
     slices: Count = 1
     bit_serial: bool = False
@@ -88,30 +108,19 @@ class Hardware(Part):
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "effects", tuple(self.effects))
-        threshold = self.device.threshold
-        if self.v_read > threshold:
-            raise ValueError(f"v_read = {self.v_read} V would switch the device, whose threshold is {threshold} V")
-        if self.age and not any(effect.stage == Stage.AGE for effect in self.all_effects):
-            raise ValueError(
-                f"age = {self.age} s would change nothing: add an ageing effect, such as Drift, or use PCM"
-            )
-        if self.write and not isinstance(self.device, VTEAM):
-            raise ValueError(f"write needs a VTEAM device to pulse, but device is a {type(self.device).__name__}")
-        self._check_architecture()
+        for effect in self.all_effects:
+            check_definition(effect)
+        for conflict in CONFLICTS:
+            if conflict.present(self):
+                raise ValueError(conflict.message(self))
         self.device.check(self)
         for effect in self.all_effects:
             effect.check(self)
 
-    def _check_architecture(self) -> None:
-        if self.slices > 1 and self.slice_bits is None:
-            raise ValueError(f"slices = {self.slices} needs slice_bits, the bits that each device holds")
-        if self.slices * (self.slice_bits or 0) > 24:
-            raise ValueError(f"slices = {self.slices} of slice_bits = {self.slice_bits} hold more than 24 bits")
-        if self.bit_serial and self.dac_bits is None:
-            raise ValueError("bit_serial needs dac_bits: an ideal DAC has no bits to apply")
-        if self.mapping == "offset" and (self.fault_aware or self.subtraction == "digital"):
-            field = "fault_aware" if self.fault_aware else "subtraction"
-            raise ValueError(f'{field} = {getattr(self, field)!r} is for pairs, but mapping = "offset" has none')
+    @classmethod
+    def for_device(cls, device: Device) -> Self:
+        """Default hardware around ``device``, read at a voltage that does not switch it."""
+        return cls(device=device, v_read=min(cls().v_read, 0.9 * device.threshold))
 
     @property
     def planes(self) -> int:
@@ -123,6 +132,10 @@ class Hardware(Part):
         """``effects``, and those that belong to the device."""
         return (*self.device.own_effects(), *self.effects)
 
+    def effects_at(self, stage: Stage) -> list[Effect]:
+        """Those of ``all_effects`` that act at ``stage``."""
+        return [effect for effect in self.all_effects if effect.stage == stage]
+
     @classmethod
     def ideal(cls, **changes: Any) -> Self:
         """Ideal converters and no effects, so that a crossbar equals ``x @ weights``. Any field can be given too."""
@@ -131,15 +144,130 @@ class Hardware(Part):
 
     def calibration_fields(self) -> dict[str, Any]:
         """The fields that a calibration depends on. It stays valid when any others change."""
-        names = ["dac_bits", "adc_bits", "dac_overflow", "adc_overflow", "outlier_ratio", "tune", "column_scales"]
-        names += ["slice_bits", "slices", "bit_serial", "mapping", "subtraction"]
-        paired = self.mapping == "differential" and self.subtraction == "analog"  # then G_off never reaches an ADC
-        window = None if paired else self.device.r_off / self.device.r_on
-        return {"tile rows": self.tile[0], **{name: getattr(self, name) for name in names}, "r_off / r_on": window}
+        seen: dict[str, Any] = {}
+        for one in dataclasses.fields(self):
+            part = one.metadata.get("calibration sees")
+            seen |= part(self) if part else {one.name: getattr(self, one.name)}
+        return seen
 
     def check_same_calibration(self, other: "Hardware") -> None:
         """Raise unless a calibration made for this hardware holds for ``other``."""
         ours, theirs = self.calibration_fields(), other.calibration_fields()
-        for name, value in ours.items():
-            if theirs[name] != value:
-                raise ValueError(f"changing {name} from {value} to {theirs[name]} needs a new calibration")
+        changes = [f"{name} from {ours[name]} to {theirs[name]}" for name in ours if ours[name] != theirs[name]]
+        if changes:
+            raise ValueError(f"changing {' and '.join(changes)} needs a new calibration")
+
+
+class Conflict(NamedTuple):
+    """Settings that cannot be combined: how to tell, and what to tell the user."""
+
+    present: Callable[[Hardware], object]
+    message: Callable[[Hardware], str]
+
+
+def _name(part: object) -> str:
+    return type(part).__name__
+
+
+def _all(kind: type[Effect], hardware: Hardware) -> list[Any]:
+    return [effect for effect in hardware.all_effects if isinstance(effect, kind)]
+
+
+def _already_measured(hardware: Hardware) -> list[Effect]:
+    return [effect for effect in hardware.effects if effect.stage in hardware.device.measured_stages()]
+
+
+def _load(hardware: Hardware) -> float:
+    return sum(wires.loading(hardware) for wires in _all(Wires, hardware))
+
+
+CONFLICTS = (
+    # The device
+    Conflict(
+        lambda h: h.v_read > h.device.threshold,
+        lambda h: f"v_read = {h.v_read} V would switch the device, whose threshold is {h.device.threshold} V",
+    ),
+    Conflict(
+        lambda h: h.write and not isinstance(h.device, SwitchingDevice),
+        lambda h: f"write needs a VTEAM or another SwitchingDevice to pulse, but device is a {_name(h.device)}",
+    ),
+    Conflict(
+        _already_measured,
+        lambda h: (
+            f"{_name(_already_measured(h)[0])} cannot be combined with {_name(h.device)}, whose measurements already "
+            f"include {h.device.measured_stages()[_already_measured(h)[0].stage]}"
+        ),
+    ),
+    # Age
+    Conflict(
+        lambda h: h.age and not h.effects_at(Stage.AGE),
+        lambda h: f"age = {h.age} s would change nothing: add an ageing effect, such as Drift, or use PCM",
+    ),
+    Conflict(
+        lambda h: h.age not in (h.device.measured_ages() or [h.age]),
+        lambda h: (
+            f"age = {h.age} s was not measured: this device has data for "
+            f"{' and '.join(f'{age:.12g}' for age in h.device.measured_ages() or ())} s"
+        ),
+    ),
+    # The design
+    Conflict(
+        lambda h: h.slices > 1 and h.slice_bits is None,
+        lambda h: f"slices = {h.slices} needs slice_bits, the bits that each device holds",
+    ),
+    Conflict(
+        lambda h: h.slices * (h.slice_bits or 0) > 24,
+        lambda h: f"slices = {h.slices} of slice_bits = {h.slice_bits} hold more than 24 bits",
+    ),
+    Conflict(
+        lambda h: h.bit_serial and h.dac_bits is None,
+        lambda h: "bit_serial needs dac_bits: an ideal DAC has no bits to apply",
+    ),
+    Conflict(
+        lambda h: h.mapping == "offset" and h.fault_aware,
+        lambda h: 'fault_aware = True is for pairs, but mapping = "offset" has none',
+    ),
+    Conflict(
+        lambda h: h.mapping == "offset" and h.subtraction == "digital",
+        lambda h: 'subtraction = "digital" is for pairs, but mapping = "offset" has none',
+    ),
+    # Effects on reads
+    Conflict(
+        lambda h: len(_all(Telegraph, h)) > 1,
+        lambda h: "effects may hold only one Telegraph",
+    ),
+    Conflict(
+        lambda h: len(h.effects_at(Stage.CURVE)) > 1,
+        lambda h: "devices have one I-V curve, so effects may hold only one Nonlinearity or other effect at its stage",
+    ),
+    Conflict(
+        lambda h: any(not 1e-6 < h.v_read / effect.v0 < 50 for effect in _all(Nonlinearity, h)),
+        lambda h: f"v0 = {_all(Nonlinearity, h)[0].v0} V is out of all proportion to v_read = {h.v_read} V",
+    ),
+    Conflict(
+        lambda h: h.effects_at(Stage.CURVE) and h.dac_bits is None,
+        lambda h: (
+            f"{_name(h.effects_at(Stage.CURVE)[0])} needs dac_bits, whose range fixes the voltages. "
+            "24 bits are as good as ideal"
+        ),
+    ),
+    # Wires
+    Conflict(
+        lambda h: len(_all(Wires, h)) > 1,
+        lambda h: "effects holds more than one Wires: give one, with the resistances added up",
+    ),
+    Conflict(
+        lambda h: h.effects_at(Stage.CURVE) and h.effects_at(Stage.WIRES),
+        lambda h: (
+            f"{_name(h.effects_at(Stage.CURVE)[0])} cannot be simulated with {_name(h.effects_at(Stage.WIRES)[0])}, "
+            "which is solved for linear devices"
+        ),
+    ),
+    Conflict(  # read noise is applied to the wired conductances, which overstates it more as the load grows
+        lambda h: _load(h) > NOISY_LOAD and any(effect.makes_reads_noisy for effect in h.all_effects),
+        lambda h: (
+            f"read noise cannot be simulated correctly with {_all(Wires, h)[0]} on tile = {h.tile}: their load is "
+            f"{_load(h):.3g}, and the limit {NOISY_LOAD}. Use smaller tiles, lower resistances or no read noise"
+        ),
+    ),
+)

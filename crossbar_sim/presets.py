@@ -1,11 +1,9 @@
-"""Devices by name. Importing this module also lets a TOML file name every kind of device in the package."""
+"""Devices by name."""
 
 from collections.abc import Callable
 from functools import partial
 
-from crossbar_sim import levels, vteam  # noqa: F401
-from crossbar_sim.device import Device
-from crossbar_sim.statistical import PCM, GenericDevice, MiloRRAM, WanRRAM
+from crossbar_sim.devices import PCM, Device, GenericDevice, MiloRRAM, WanRRAM, vteam
 
 _MAKERS: dict[str, Callable[[], Device]] = {
     **{name: partial(vteam.VTEAM.preset, name) for name in vteam.PRESETS},

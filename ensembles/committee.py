@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from crossbar_sim import checks
 from crossbar_sim.ensembles import fitting
 from crossbar_sim.ensembles.rules import Floats, are_probabilities, combine
+from crossbar_sim.support import checks
 
 
 def class_probabilities(member: Callable[[Any], Any], x: Any) -> Floats:

@@ -12,7 +12,7 @@ import torch
 from pydantic import Field
 from torch import nn
 
-from crossbar_sim import seeds
+from crossbar_sim.devices.write_verify import WriteVerify, WriteWarning
 from crossbar_sim.effects import Endurance, FiniteStates, Retention, StuckAt
 from crossbar_sim.ensembles.committee import Committee
 from crossbar_sim.ensembles.rules import RULES, combine
@@ -21,10 +21,10 @@ from crossbar_sim.models import chips
 from crossbar_sim.models.batches import accuracy
 from crossbar_sim.models.conversion import convert
 from crossbar_sim.models.datasets import SAMPLE, Dataset
-from crossbar_sim.models.devices import checked_device
+from crossbar_sim.models.processors import checked_device
 from crossbar_sim.models.training import Recipe, trained_lenet
-from crossbar_sim.settings import Count, Part, settings
-from crossbar_sim.writing import WriteVerify, WriteWarning
+from crossbar_sim.support import seeds
+from crossbar_sim.support.settings import Count, Part, settings
 
 Report = Callable[[str, int, int], None]
 Row = dict[str, Any]
@@ -51,7 +51,7 @@ SWEEPS: dict[str, tuple[tuple[float, ...], Callable[[Any], dict[str, Any]]]] = {
 
 
 @settings
-class Configuration(Part):
+class Configuration(Part, kind="Configuration"):
     """Everything that fixes the experiment's results. One trial draws a new chip for each network."""
 
     _: KW_ONLY

@@ -7,9 +7,9 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from crossbar_sim import checks
 from crossbar_sim.ensembles.rules import ALL_RULES, Floats, checked_probabilities, combine
 from crossbar_sim.ensembles.stacking import fit_stack
+from crossbar_sim.support import checks
 
 Labels = NDArray[np.int64]
 Decide = Callable[[Floats], Labels]

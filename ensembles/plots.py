@@ -4,8 +4,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from crossbar_sim import statistics
 from crossbar_sim.ensembles.rules import RULES
+from crossbar_sim.support import statistics
 
 ACCURACY = "Test accuracy (%)"
 

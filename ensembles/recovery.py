@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 import pandas as pd
 from torch import nn
 
-from crossbar_sim import statistics
 from crossbar_sim.effects import FiniteStates, StuckAt
 from crossbar_sim.ensembles import fitting
 from crossbar_sim.ensembles.committee import Committee
@@ -13,6 +12,7 @@ from crossbar_sim.ensembles.experiment import Experiment
 from crossbar_sim.ensembles.rules import RULES
 from crossbar_sim.hardware import Hardware
 from crossbar_sim.models.datasets import Split
+from crossbar_sim.support import statistics
 
 HARDWARE = Hardware(effects=[StuckAt(on=0.03, off=0.03), FiniteStates(16)], outlier_ratio=None)
 PROGRAMMING = {"plain": False, "fault-aware": True}

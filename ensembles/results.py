@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from crossbar_sim import statistics
 from crossbar_sim.ensembles.rules import RULES
+from crossbar_sim.support import statistics
 
 PAPER = {"average": 6.3, "gem": 6.5, "log-odds-binary": 6.4, "double-vote": 6.6}  # its gains, in points
 

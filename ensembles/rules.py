@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from crossbar_sim import checks
+from crossbar_sim.support import checks
 
 Floats = NDArray[np.float64]
 

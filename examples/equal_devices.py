@@ -15,10 +15,11 @@ import pandas as pd
 import torch
 
 import crossbar_sim as xs
-from crossbar_sim import files, models, seeds
+from crossbar_sim import models
 from crossbar_sim.ensembles import recovery
-from crossbar_sim.statistics import margin
-from crossbar_sim.studies.runner import succeeded
+from crossbar_sim.runs.runner import succeeded
+from crossbar_sim.support import files, seeds
+from crossbar_sim.support.statistics import margin
 
 LARGE, SMALL = (20, 50, 500), (9, 22, 223)  # 430,500 weights, and five times 85,901
 MEMBERS = 5

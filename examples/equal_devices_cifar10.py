@@ -11,8 +11,9 @@ import resnet20
 from equal_devices import MEMBERS, METHODS, common_options, show
 
 import crossbar_sim as xs
-from crossbar_sim import ensembles, models, seeds
+from crossbar_sim import ensembles, models
 from crossbar_sim.ensembles import recovery
+from crossbar_sim.support import seeds
 
 
 def trial(chip, hardware, x, labels, number):

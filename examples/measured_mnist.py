@@ -11,7 +11,8 @@ import sys
 import numpy as np
 
 import crossbar_sim as xs
-from crossbar_sim import models, statistics
+from crossbar_sim import models
+from crossbar_sim.support import statistics
 
 CHIPS = 10
 

@@ -14,6 +14,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from crossbar_sim.kernels.lanes import F32, I16, I32, I64, Lanes, prefetch
+from crossbar_sim.kernels.layout import PASS, VECTOR
 from crossbar_sim.kernels.noise import emit_normal
 from crossbar_sim.kernels.target import LANES
 
@@ -21,18 +22,25 @@ OVERLAP = 4  # vectors of noise drawn at once
 
 Grid = list[list[Lanes]]  # by sample, then by vector
 
+_RECORDS: dict[str, Any] = {"passes": PASS, "vectors": VECTOR}
+
 
 class _Block:
     """Emits one block. Each array in ``given`` is a pointer to its data."""
 
     def __init__(self, builder: Any, given: dict[str, Any], kinds: dict[str, Any], samples: int, vectors: int) -> None:
-        self.b, self.given, self.samples, self.vectors = builder, given, range(samples), range(vectors)
-        self.element, self.pair = (I32, 2) if kinds["codes"].dtype == types.int16 else (F32, 1)
-        options = "seed", "shifts", "diagonal", "ones"
-        self.noisy, self.trapped, self.diagonal, self.summing = (kinds[name] != types.none for name in options)
+        self.b = builder
+        self.given = given
+        self.samples, self.vectors = range(samples), range(vectors)
+        integer = kinds["codes"].dtype == types.int16
+        self.element = I32 if integer else F32
+        self.pair = 2 if integer else 1  # rows in a step
+        self.noisy = kinds["seed"] != types.none
+        self.trapped = kinds["shifts"] != types.none
+        self.diagonal = kinds["diagonal"] != types.none
+        self.summing = kinds["ones"] != types.none
         self.pitch = builder.add(given["width"], I64(LANES))  # of the tables that have a row for each pass
-        self.record = builder.mul(given["vector"], I64(3))
-        self.columns = [self.item("vectors", self.record, 3 * n) for n in self.vectors]
+        self.columns = [self.field("vectors", builder.add(given["vector"], I64(n)), "column") for n in self.vectors]
 
     def at(self, array: str, *indices: Any) -> Any:
         pointer = self.given[array]
@@ -42,6 +50,14 @@ class _Block:
 
     def item(self, array: str, *indices: Any) -> Any:
         return self.b.sext(self.b.load(self.at(array, *indices)), I64)
+
+    def field(self, array: str, index: Any, name: str) -> Any:
+        """A field of a record. An integer is widened to 64 bits."""
+        kind, offset = _RECORDS[array].fields[name]
+        element = F32 if kind.kind == "f" else ir.IntType(8 * kind.itemsize)
+        record = self.b.bitcast(self.at(array, index), cgutils.voidptr_t)
+        value = self.b.load(self.b.bitcast(self.b.gep(record, [I64(offset)]), element.as_pointer()))
+        return value if element == F32 else self.b.sext(value, I64)
 
     def spread(self, value: Any) -> Lanes:
         return Lanes(self.b, value).spread(LANES)
@@ -66,8 +82,10 @@ class _Block:
 
     def sums(self, codes: str, plane: Any, lines: list[Any], first: Any, end: Any) -> Grid:
         """Codes times the entries of the vectors at ``lines``, summed over the steps from ``first`` to ``end``."""
-        b, sums, line = self.b, self.zeros(self.element, len(lines)), I64(LANES * self.pair)
-        base = b.add(self.item("vectors", self.record, 2), b.mul(plane, self.given["plane"]))
+        b = self.b
+        sums = self.zeros(self.element, len(lines))
+        line = I64(LANES * self.pair)
+        base = b.add(self.field("vectors", self.given["vector"], "channel"), b.mul(plane, self.given["plane"]))
         patches = [self.at(codes, base, self.item("starts", self.given["sample"], m)) for m in self.samples]
         with cgutils.for_range(b, end, start=first) as step:
             offset = self.item("steps", step.index)
@@ -80,20 +98,25 @@ class _Block:
     def products(self, codes: str, matrix: str, number: Any) -> Grid:
         """One pass's sums of code times matrix entry."""
         b = self.b
-        first, end, start, bit = (self.item("passes", b.mul(number, I64(4)), field) for field in range(4))
+        first, end, start, bit = (
+            self.field("passes", number, name) for name in ("first_step", "end_step", "matrix_start", "bit")
+        )
         length = b.mul(self.given["step_count"], I64(LANES * self.pair))
         lines = [self.at(matrix, start, b.mul(b.add(self.given["vector"], I64(n)), length)) for n in self.vectors]
         return self.sums(codes, bit, lines, first, end)
 
     def noise(self, number: Any) -> Grid:
         """One pass's read noise in ADC codes. Its independent devices sum to one Gaussian for each column."""
-        b, variances = self.b, self.products("squares", "variances", number)
-        sigmas, first = self.by_column("sigmas", b.mul(number, self.pitch)), b.mul(number, self.given["width"])
+        b = self.b
+        variances = self.products("squares", "variances", number)
+        sigmas = self.by_column("sigmas", b.mul(number, self.pitch))
+        first = b.mul(number, self.given["width"])
         lanes = Lanes(b, ir.VectorType(I32, LANES)(list(range(LANES))))
         counters = [self.spread(b.trunc(b.add(first, column), I32)) + lanes for column in self.columns]
         keys = [self.spread(b.load(self.at("keys", self.given["sample"], m))) for m in self.samples]
         # A draw is one long chain of operations. Several as one wide vector are interleaved, and overlap.
-        cells, noise = [(m, n) for m in self.samples for n in self.vectors], [list(row) for row in variances]
+        cells = [(m, n) for m in self.samples for n in self.vectors]
+        noise = [list(row) for row in variances]
         size = math.gcd(len(cells), OVERLAP)
         for start in range(0, len(cells), size):
             group = cells[start : start + size]
@@ -106,7 +129,7 @@ class _Block:
         b = self.b
         noise = self.noise(number) if self.noisy else None
         currents = self.products("codes", "weights", number)
-        scale, weight = (self.spread(b.load(self.at("scales", b.mul(number, I64(2)), field))) for field in range(2))
+        scale, weight = (self.spread(self.field("passes", number, name)) for name in ("scale", "weight"))
         top = self.spread(b.fptrunc(self.given["adc_top"], F32))
         ideal = b.fcmp_ordered("==", self.given["adc_top"], ir.DoubleType()(0))
         for m in self.samples:
@@ -123,15 +146,17 @@ class _Block:
 
     def add_codes(self, totals: list[list[Any]], tile: Any) -> None:
         """Add the weighted sum of a tile's DAC codes, which digital logic knows without an ADC."""
-        b, steps = self.b, [self.item("tile_steps", tile, end) for end in range(2)]
+        b = self.b
+        steps = [self.item("tile_steps", tile, end) for end in range(2)]
         lines = [self.at("ones")] * (len(self.vectors) if self.diagonal else 1)
         weight = self.spread(b.fptrunc(self.given["ones_weight"], F32))
-        for slots, sums in zip(totals, self.sums("codes", self.given["whole"], lines, *steps), strict=True):
+        for slots, sums in zip(totals, self.sums("codes", self.given["code_plane"], lines, *steps), strict=True):
             for slot, total in zip(slots, itertools.cycle(sums)):
                 b.store(b.fadd(b.load(slot), (total * weight).value), slot)
 
     def emit(self) -> None:
-        b, totals = self.b, self.zeros(F32, len(self.vectors))
+        b = self.b
+        totals = self.zeros(F32, len(self.vectors))
         rows = [b.mul(b.add(self.given["sample"], I64(m)), self.given["width"]) for m in self.samples]
         for row, column in itertools.product(rows, self.columns):
             prefetch(b, self.at("out", row, column, LANES - 1))
@@ -140,12 +165,13 @@ class _Block:
         if self.summing:
             with cgutils.for_range(b, self.given["tile_count"]) as loop:
                 self.add_codes(totals, loop.index)
-        gains, offsets, sums = self.by_column("gains"), self.by_column("offsets"), self.contents(totals)
+        gains, offsets = self.by_column("gains"), self.by_column("offsets")
+        sums = self.contents(totals)
         outputs = [
             (sums[m][n] * gains[n] + offsets[n], self.at("out", rows[m], self.columns[n]))
             for m, n in itertools.product(self.samples, self.vectors)
         ]
-        used = b.load(self.at("vectors", self.record, 1))
+        used = b.trunc(self.field("vectors", self.given["vector"], "used"), I32)
         with b.if_else(b.icmp_signed("==", used, I32(LANES)), likely=True) as branches:
             for branch, lanes in zip(branches, (None, used), strict=True):
                 with branch:
@@ -165,14 +191,17 @@ def read_block(typing: Any, samples: Any, vectors: Any, sample: Any, vector: Any
 
     def emit(context: Any, b: Any, signature: Any, arguments: Any) -> Any:
         values = cgutils.unpack_tuple(b, arguments[4]) + cgutils.unpack_tuple(b, arguments[5])
-        given, shapes = {"sample": arguments[2], "vector": arguments[3]}, {}
+        given = {"sample": arguments[2], "vector": arguments[3]}
+        shapes = {}
         for (name, kind), value in zip(kinds.items(), values, strict=True):
             given[name] = value
             if isinstance(kind, types.Array):
                 array = context.make_array(kind)(context, b, value)
                 given[name], shapes[name] = array.data, cgutils.unpack_tuple(b, array.shape)
-        given["width"], given["step_count"] = shapes["out"][1], shapes["steps"][0]
-        given["pass_count"], given["tile_count"] = shapes["passes"][0], b.sub(shapes["tile_steps"][0], I64(1))
+        given["width"] = shapes["out"][1]
+        given["step_count"] = shapes["steps"][0]
+        given["pass_count"] = shapes["passes"][0]
+        given["tile_count"] = b.sub(shapes["tile_steps"][0], I64(1))
         _Block(b, given, kinds, samples.literal_value, vectors.literal_value).emit()
         return context.get_dummy_value()
 

@@ -31,7 +31,8 @@ def _codes(typing: Any, x: Any, scales: Any, codes: Any, places: Any, top: Any) 
             b.gep(context.make_array(kind)(context, b, value).data, [start])
             for kind, value, start in zip((x, scales, codes), values, starts, strict=False)
         )
-        finite, ideal = cgutils.alloca_once(b, ir.IntType(1)), b.fcmp_ordered("==", values[4], values[4].type(0))
+        finite = cgutils.alloca_once(b, ir.IntType(1))
+        ideal = b.fcmp_ordered("==", values[4], values[4].type(0))
 
         for lanes in each_width(b, count):
             high = Lanes(b, b.fptrunc(values[4], F32)).spread(lanes)
@@ -57,12 +58,14 @@ def _codes(typing: Any, x: Any, scales: Any, codes: Any, places: Any, top: Any) 
 @inner()
 def _interleaved(x: NDArray, gather: Gather, packed: Packed, low: int, high: int, codes: NDArray) -> bool:
     images, _, lines, length = x.shape
-    scales, finite = packed.dac_scales, True
+    scales = packed.dac_scales
+    finite = True
     if not gather.padded:  # then the codes lie as the input does
         images, lines, length = 1, 1, x.size
     for image in range(low // gather.pitch if gather.padded else 0, min(images, (high - 1) // gather.pitch + 1)):
         for line in range(lines):
-            start, at = image * gather.pitch + gather.lines[line] - low, (image * lines + line) * length
+            start = image * gather.pitch + gather.lines[line] - low
+            at = (image * lines + line) * length
             first, last = max(0, -start), min(length, high - low - start)
             while first < last:
                 count = min(len(scales), last - first)
@@ -74,7 +77,9 @@ def _interleaved(x: NDArray, gather: Gather, packed: Packed, low: int, high: int
 @inner()
 def _planar(x: NDArray, gather: Gather, packed: Packed, low: int, high: int, codes: NDArray) -> bool:
     images, planes, lines, length = x.shape
-    scales, run, finite = np.empty(planes * LANES, np.float32), np.empty(RUN, codes.dtype), True
+    scales = np.empty(planes * LANES, np.float32)
+    run = np.empty(RUN, codes.dtype)
+    finite = True
     for i in range(len(scales)):
         scales[i] = packed.dac_scales[i // LANES]
     for image in range(low // gather.pitch, min(images, (high - 1) // gather.pitch + 1)):
@@ -99,20 +104,20 @@ def drive(x: NDArray[np.float32], gather: Gather, packed: Packed, low: int, size
     The last plane holds the DAC's codes. Before it come their bits, if they are serial, or their points on the curve.
     """
     plane = size + LANES  # an unpaired row's step, or a part-filled vector of channels, reads further
-    codes = np.empty(plane * (packed.whole + 1), packed.weights.dtype)
-    whole = codes[plane * packed.whole :]
+    codes = np.empty(plane * (packed.code_plane + 1), packed.weights.dtype)
+    dac_codes = codes[plane * packed.code_plane :]
     for i in range(0 if gather.padded else size, plane):
-        whole[np.uint64(i)] = 0
+        dac_codes[np.uint64(i)] = 0
     if x.shape[1] == 1:
-        finite = _interleaved(x, gather, packed, low, low + size, whole)
+        finite = _interleaved(x, gather, packed, low, low + size, dac_codes)
     else:
-        finite = _planar(x, gather, packed, low, low + size, whole)
-    for bit in range(packed.bits):
+        finite = _planar(x, gather, packed, low, low + size, dac_codes)
+    for bit in range(packed.serial_bits):
         for i in range(size):
-            code = np.int32(whole[i])
+            code = np.int32(dac_codes[i])
             codes[np.uint64(bit * plane + i)] = (abs(code) >> bit & 1) * (1 if code > 0 else -1)
     if codes.itemsize == 4 and len(packed.curve):
         curve, top = packed.curve, np.int32(packed.dac_top)
         for i in range(size):
-            codes[i] = curve[np.uint32(np.int32(whole[i]) + top)]
+            codes[i] = curve[np.uint32(np.int32(dac_codes[i]) + top)]
     return codes, plane, finite

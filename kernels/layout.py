@@ -10,12 +10,37 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from crossbar_sim.kernels.compiling import kernel
 from crossbar_sim.kernels.target import LANES, VECTORS
 
 SHALLOW = 24  # steps in a tile, at most, for narrow panels
+
+VECTOR = np.dtype([("column", np.int32), ("used", np.int32), ("channel", np.int32)])
+"""A vector's first column, how many of its lanes are used, and the first input channel that it reads."""
+
+PANEL = np.dtype([("vector", np.int32), ("count", np.int32)])
+"""A panel's first vector, and its number of vectors."""
+
+PASS = np.dtype(
+    [
+        ("first_step", np.int64),
+        ("end_step", np.int64),
+        ("matrix_start", np.int64),  # where its matrix starts in ``Packed.weights``
+        ("bit", np.int64),  # of a serial input
+        ("scale", np.float32),  # ADC codes per unit of summed product
+        ("weight", np.float32),  # of an ADC code in the digital sum
+    ]
+)
+
+
+def records(dtype: np.dtype, **fields: ArrayLike) -> NDArray[np.void]:
+    """A flat array of records, from values for each field that broadcast together."""
+    table = np.empty(np.broadcast_shapes(*map(np.shape, fields.values())), dtype)
+    for name in dtype.names or ():
+        table[name] = fields[name]
+    return table.ravel()
 
 
 class Layout(NamedTuple):
@@ -23,8 +48,8 @@ class Layout(NamedTuple):
 
     rows: NDArray[np.int32]  # (steps, rows in a step): the matrix row, or -1 for none
     tile_steps: NDArray[np.int32]  # (tiles + 1,): the first step of each tile
-    vectors: NDArray[np.int32]  # (vectors, 3): first column, columns used, first input channel
-    panels: NDArray[np.int32]  # (panels, 2): first vector, number of vectors
+    vectors: NDArray[np.void]  # of VECTOR
+    panels: NDArray[np.void]  # of PANEL
     diagonal: bool
 
 
@@ -36,19 +61,18 @@ class Packed(NamedTuple):
     sigmas: NDArray[np.float32]  # (passes, columns + LANES), flattened: ADC codes per square root of summed variance
     gains: NDArray[np.float32]  # (columns + LANES,): output per unit of the digital sum
     offsets: NDArray[np.float32]  # (columns + LANES,)
-    passes: NDArray[np.int64]  # (passes, 4): first step, end step, where its matrix starts, bit of the input
-    scales: NDArray[np.float32]  # (passes, 2): ADC codes per unit of summed product, and a code's weight in the sum
-    vectors: NDArray[np.int32]
-    panels: NDArray[np.int32]
+    passes: NDArray[np.void]  # of PASS
+    vectors: NDArray[np.void]
+    panels: NDArray[np.void]
     dac_scales: NDArray[np.float32]  # DAC codes per unit of each input channel, repeated to make a long run
     curve: NDArray[np.float32]  # what each DAC code, from the lowest up, drives its row with; or empty
     ones: NDArray[np.int16 | np.float32] | None  # one vector of weights that sums the DAC's codes, if they count
     tile_steps: NDArray[np.int32]
     ones_weight: float  # of that sum in the digital sum
-    whole: int  # the plane of the DAC's own codes
+    code_plane: int  # the plane of the DAC's own codes, after those of their bits or of their points on the curve
     dac_top: float  # the largest code, or 0 for an ideal converter
     adc_top: float
-    bits: int  # how many bits of each code are applied one at a time, or 0 for all at once
+    serial_bits: int  # how many bits of each code are applied one at a time, or 0 for all at once
     diagonal: bool | None  # not None if each column has an input channel of its own, as in a depthwise convolution
 
 
@@ -80,18 +104,18 @@ def plan(shape: tuple[int, int], *, tile_rows: int, run: int, groups: int, group
     starts = np.minimum(np.arange(0, width, LANES), max(width - LANES, 0))
     group = np.arange(groups)[:, None]
     channels = starts if diagonal else group * group_channels
-    vectors = np.stack(np.broadcast_arrays(group * width + starts, min(width, LANES), channels), -1)
+    vectors = records(VECTOR, column=group * width + starts, used=min(width, LANES), channel=channels)
 
     # Narrow panels leave registers for each vector's own inputs, or for the ADC's work where that outweighs the sums.
     most = 2 if diagonal or step[min(tile_rows, shape[0]) - 1] < SHALLOW else VECTORS
     whole, rest = divmod(len(starts), most)
     sizes = np.tile([most] * whole + [2] * (rest // 2) + [1] * (rest % 2), groups)
     return Layout(
-        rows,
-        np.append(step[::tile_rows], len(rows)).astype(np.int32),
-        vectors.reshape(-1, 3).astype(np.int32),
-        np.stack([np.cumsum(sizes) - sizes, sizes], -1).astype(np.int32),
-        diagonal,
+        rows=rows,
+        tile_steps=np.append(step[::tile_rows], len(rows)).astype(np.int32),
+        vectors=vectors,
+        panels=records(PANEL, vector=np.cumsum(sizes) - sizes, count=sizes),
+        diagonal=diagonal,
     )
 
 
@@ -105,24 +129,25 @@ def pack(matrices: Sequence[NDArray], layout: Layout) -> NDArray[np.int16 | np.f
     return packed
 
 
-def unpack(packed: NDArray, rows: NDArray[np.int32], vectors: NDArray[np.int32], columns: int) -> NDArray:
+def unpack(packed: NDArray, rows: NDArray[np.int32], vectors: NDArray[np.void], columns: int) -> NDArray:
     """The inverse of ``pack``, but transposed: (matrices, columns, rows)."""
     lanes = packed.reshape(-1, len(vectors), len(rows), LANES, rows.shape[1]).transpose(0, 1, 3, 2, 4)[..., rows >= 0]
-    vector, lane = np.nonzero(np.arange(LANES) < vectors[:, 1:2])
+    vector, lane = np.nonzero(np.arange(LANES) < vectors["used"][:, None])
     matrices = np.empty((len(lanes), columns, lanes.shape[-1]), packed.dtype)
-    matrices[:, vectors[vector, 0] + lane] = lanes[:, vector, lane]
+    matrices[:, vectors["column"][vector] + lane] = lanes[:, vector, lane]
     return matrices
 
 
 @kernel()
-def _rearrange(matrix: NDArray, rows: NDArray[np.int32], vectors: NDArray[np.int32], packed: NDArray) -> None:
+def _rearrange(matrix: NDArray, rows: NDArray[np.int32], vectors: NDArray[np.void], packed: NDArray) -> None:
     steps, pair = rows.shape
     for first in range(0, steps, 16):  # a few rows at a time, so that they stay in cache
         for vector in range(len(vectors)):
-            column = vectors[vector, 0]
+            column = vectors[vector]["column"]
             for step in range(first, min(first + 16, steps)):
                 for place in range(pair):
-                    row, at = rows[step, place], (vector * steps + step) * LANES * pair + place
+                    row = rows[step, place]
+                    at = (vector * steps + step) * LANES * pair + place
                     if row >= 0:
-                        for lane in range(vectors[vector, 1]):
+                        for lane in range(vectors[vector]["used"]):
                             packed[np.uint64(at + lane * pair)] = matrix[np.uint64(row), np.uint64(column + lane)]

@@ -42,7 +42,7 @@ def _multiply(job: Job, packed: Packed, first_panel: int, last_panel: int) -> No
         last = min(first + BATCH, len(job.starts))
         whole = last - (last - first) % SAMPLES
         for panel in range(first_panel, last_panel):
-            vector, size = packed.panels[panel, 0], packed.panels[panel, 1]
+            vector, size = packed.panels[panel]["vector"], packed.panels[panel]["count"]
             for sample in range(first, whole, SAMPLES):
                 if VECTORS == 4 and size == 4:
                     read_block(SAMPLES, VECTORS, sample, vector, job, packed)
@@ -73,12 +73,15 @@ def _read_share(
     across = 1  # threads that share the same samples and split the columns
     while traps is None and threads % (2 * across) == 0 and samples * across < BATCH * threads and panels >= 4 * across:
         across *= 2
-    down, part, blocks = threads // across, thread % across, (samples + SAMPLES - 1) // SAMPLES
+    down = threads // across
+    part = thread % across  # of the columns
+    blocks = (samples + SAMPLES - 1) // SAMPLES
     begin = blocks * (thread // across) // down * SAMPLES
     end = min(samples, blocks * (thread // across + 1) // down * SAMPLES)
     stride = BATCH * min(64, 1 + max(STRETCH, 2 * gather.reach * (patches > 1)) * patches // (gather.pitch * BATCH))
 
-    finite, states = True, own_states(traps)
+    finite = True
+    states = own_states(traps)
     for first in range(begin, end, stride):
         count = min(stride, end - first)
         starts = np.empty(count + 1, np.int64)
@@ -92,7 +95,8 @@ def _read_share(
         codes, plane, good = drive(x, gather, packed, low, size)
         finite &= good
 
-        squares, keys = codes, np.empty(count, np.uint32)
+        squares = codes
+        keys = np.empty(count, np.uint32)
         if seed is not None:
             squares = np.empty(len(codes), codes.dtype)
             for i in range(len(codes)):
@@ -100,7 +104,17 @@ def _read_share(
             for i in range(count):
                 keys[i] = stream_key(seed, reads + first + i)
         moved = shifts(traps, states, codes, plane, starts[:count], gather.steps, packed, reads + first)
-        job = Job(codes, squares, plane, moved, starts[:count], seed, keys, gather.steps, out[first:])
+        job = Job(
+            codes=codes,
+            squares=squares,
+            plane=plane,
+            shifts=moved,
+            starts=starts[:count],
+            seed=seed,
+            keys=keys,
+            steps=gather.steps,
+            out=out[first:],
+        )
         _multiply(job, packed, panels * part // across, panels * (part + 1) // across)
     return not finite
 

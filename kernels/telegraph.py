@@ -16,15 +16,24 @@ from crossbar_sim.kernels.compiling import inner, kernel
 from crossbar_sim.kernels.layout import Packed
 from crossbar_sim.kernels.noise import stream_key, uniform
 
+SOURCE = np.dtype([("step", np.int64), ("beyond", np.int64)])
+"""An input of a patch: its step, and its distance from that step's code."""
+
+COLUMN = np.dtype([("first_pass", np.int64), ("column", np.int64), ("end", np.int64)])
+"""A tile column, and where its traps end."""
+
+STATE = np.dtype([("filled", np.int64), ("until", np.int64)])
+"""Whether a trap is filled, and the first read at which that may have changed."""
+
 
 class Traps(NamedTuple):
     """The traps of an array, sorted so that those of one tile column lie together."""
 
-    sources: NDArray[np.int64]  # (inputs of a patch that meet a trap, 2): step, and distance from that step's code
-    columns: NDArray[np.int64]  # (tile columns that have traps, 3): first pass, column, end of its traps
+    sources: NDArray[np.void]  # of SOURCE: the inputs that meet a trap
+    columns: NDArray[np.void]  # of COLUMN: the tile columns that have traps
     inputs: NDArray[np.int64]  # for each trap, its row of ``sources``
     depths: NDArray[np.float32]  # what it adds to the packed matrix while it is filled
-    known: NDArray[np.int64]  # for each trap, what ``_state`` gave at an earlier read; or zeros
+    known: NDArray[np.void]  # of STATE: each trap's at an earlier read, or zeros
     seed: int
     rate: float  # events for each read
     duty: float  # the share of the time that a trap is filled
@@ -33,10 +42,14 @@ class Traps(NamedTuple):
 @inner(_nrt=False)
 def _state(traps: Traps, trap: int, read: int) -> tuple[bool, int]:
     """Whether a trap is filled at a read, and the first later read at which that may have changed."""
-    seed, now = np.uint64(traps.seed) + np.uint64(trap) * np.uint64(0xD1342543DE82EF95), read * traps.rate
-    stretch, until = math.floor(now), math.inf
+    seed = np.uint64(traps.seed) + np.uint64(trap) * np.uint64(0xD1342543DE82EF95)
+    now = read * traps.rate
+    stretch = math.floor(now)
+    until = math.inf
     while True:
-        key, time, events = stream_key(seed, stretch), float(stretch), 0
+        key = stream_key(seed, stretch)
+        time = float(stretch)
+        events = 0
         while True:
             time -= math.log(1 - uniform(key, 2 * events))
             if time > now or time >= stretch + 1:
@@ -51,12 +64,12 @@ def _state(traps: Traps, trap: int, read: int) -> tuple[bool, int]:
 
 
 @kernel()
-def advance(traps: Traps, read: int) -> NDArray[np.int64]:
+def advance(traps: Traps, read: int) -> NDArray[np.void]:
     """``traps.known``, brought up to ``read``."""
     known = traps.known.copy()
     for trap in range(len(known)):
-        if known[trap, 1] <= read:
-            known[trap, 0], known[trap, 1] = _state(traps, trap, read)
+        if known[trap]["until"] <= read:
+            known[trap]["filled"], known[trap]["until"] = _state(traps, trap, read)
     return known
 
 
@@ -90,7 +103,7 @@ def _choose(traps: Any, *_: Any) -> Any:
 @inner()
 def _shifts(
     traps: Traps,
-    states: NDArray[np.int64],
+    states: NDArray[np.void],
     codes: NDArray,
     plane: int,
     starts: NDArray[np.int64],
@@ -98,31 +111,34 @@ def _shifts(
     packed: Packed,
     read: int,
 ) -> NDArray[np.float32]:
-    count, bits = len(starts), max(packed.bits, 1)
+    count, bits = len(starts), max(packed.serial_bits, 1)
     patches = np.empty((bits, len(traps.sources), count), np.float32)
     for bit in range(bits):
         for source in range(len(traps.sources)):
-            at = bit * plane + steps[traps.sources[source, 0]] + traps.sources[source, 1]
+            at = bit * plane + steps[traps.sources[source]["step"]] + traps.sources[source]["beyond"]
             for i in range(count):
                 patches[bit, source, i] = codes[np.uint64(at + starts[i])]
 
     moved = np.zeros((count, len(packed.passes), len(packed.gains)), np.float32)
-    sums, trap = np.empty((bits, count), np.float32), 0
+    sums = np.empty((bits, count), np.float32)
+    trap = 0
     for entry in range(len(traps.columns)):
         sums[:] = 0
-        while trap < traps.columns[entry, 2]:
-            first, source, depth = 0, traps.inputs[trap], traps.depths[trap]
+        while trap < traps.columns[entry]["end"]:
+            source, depth = traps.inputs[trap], traps.depths[trap]
+            first = 0
             while first < count:
-                if states[trap, 1] <= read + first:
-                    states[trap, 0], states[trap, 1] = _state(traps, trap, read + first)
-                end = min(count, states[trap, 1] - read)
-                for bit in range(bits * states[trap, 0]):
+                if states[trap]["until"] <= read + first:
+                    states[trap]["filled"], states[trap]["until"] = _state(traps, trap, read + first)
+                end = min(count, states[trap]["until"] - read)
+                for bit in range(bits * states[trap]["filled"]):
                     for i in range(np.uint64(first), np.uint64(end)):
                         sums[bit, i] += depth * patches[bit, source, i]
                 first = end
             trap += 1
         for bit in range(bits):
-            number, column = np.uint64(traps.columns[entry, 0] + bit), np.uint64(traps.columns[entry, 1])
+            number = np.uint64(traps.columns[entry]["first_pass"] + bit)
+            column = np.uint64(traps.columns[entry]["column"])
             for i in range(count):
                 moved[i, number, column] = sums[bit, i]
     return moved

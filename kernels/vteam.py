@@ -84,16 +84,26 @@ def _move(window: Floats, state: float, dose: float) -> float:
     return min(max(state, 0.0), 1.0)
 
 
-@inner(inline="always")
-def _resistance(state: float, r_on: float, r_off: float, exponential: bool) -> float:
+def resistance(state: Any, r_on: float, r_off: float, exponential: bool) -> Any:
+    """The ohms of one state, or in Python of an array of them."""
     return r_on * (r_off / r_on) ** state if exponential else r_on + (r_off - r_on) * state
 
 
+_resistance = inner(inline="always")(resistance)
+
+
 @inner(inline="always")
-def _state(resistance: float, r_on: float, r_off: float, exponential: bool) -> float:
+def _state(ohms: float, r_on: float, r_off: float, exponential: bool) -> float:
     if exponential:
-        return math.log(resistance / r_on) / math.log(r_off / r_on)
-    return (resistance - r_on) / (r_off - r_on)
+        return math.log(ohms / r_on) / math.log(r_off / r_on)
+    return (ohms - r_on) / (r_off - r_on)
+
+
+@kernel()
+def pulse(model: Model, states: Floats, volts: Floats, seconds: Floats) -> None:
+    """Give each of ``states`` a pulse of its own, in place."""
+    for i in range(len(states)):
+        states[i] = _move(model.window, states[i], _rate(model, volts[i]) * seconds[i])
 
 
 @inner(_nrt=False)
@@ -125,8 +135,8 @@ def _drive_share(
             if (step + 1) % every == 0 or step + 1 == len(volts):
                 current, state = amps[step // every, start:stop], states[step // every, start:stop]
                 for i in range(len(here)):
-                    resistance = _resistance(here[i], model.r_on, model.r_off, model.exponential)
-                    current[i], state[i] = (applied[0] if common else applied[i]) / resistance, here[i]
+                    ohms = _resistance(here[i], model.r_on, model.r_off, model.exponential)
+                    current[i], state[i] = (applied[0] if common else applied[i]) / ohms, here[i]
     return 0
 
 
@@ -196,7 +206,9 @@ def _write_block(
     block: _Block,
 ) -> None:
     active, keys, asked, doses, widths, own, speeds, seen, goals, gains, stalls = block
-    exponential, window, spread, count = model.exponential, model.window, controller.k_spread, 0
+    exponential, window = model.exponential, model.window
+    spread = controller.k_spread
+    count = 0
     for i in range(len(targets)):
         active[count] = i
         count += abs(conductances[i] - targets[i]) > controller.tolerance
@@ -214,7 +226,7 @@ def _write_block(
         for a in range(count):
             speeds[side, np.uint64(active[a])], gains[side, np.uint64(active[a])] = math.exp(doses[a]), 1.0
 
-    for pulse in range(controller.max_pulses):
+    for number in range(controller.max_pulses):
         if count == 0:
             break
         for a in range(count):
@@ -225,18 +237,19 @@ def _write_block(
             volts, width = _choose_pulse(model, controller, asked[a])
             doses[a], widths[a] = _rate(model, volts) * width, width
         for a in range(count):
-            doses[a] *= max(0.0, 1 + controller.pulse_noise * normal(keys[a], 2 + pulse))
+            doses[a] *= max(0.0, 1 + controller.pulse_noise * normal(keys[a], 2 + number))
         for a in range(count):
             j, towards, moved = np.uint64(active[a]), np.uint64(asked[a] > 0), 0.0
             if own[j] >= 0:
                 w = min(first + active[a], windows.shape[1] - 1)
                 own[j] = _move(window, own[j], doses[a] * speeds[towards, j])
-                resistance = _resistance(own[j], windows[0, w], windows[1, w], exponential)
-                conductances[j], state = 1 / resistance, _state(resistance, model.r_on, model.r_off, exponential)
+                ohms = _resistance(own[j], windows[0, w], windows[1, w], exponential)
+                conductances[j] = 1 / ohms
+                state = _state(ohms, model.r_on, model.r_off, exponential)
                 moved, seen[j] = _distance(model, seen[j], state), state
             gains[towards, j] = min(max(moved / asked[a], gains[towards, j] / 4), gains[towards, j] * 4)
             durations[j] += widths[a]
-            pulses[j], stalls[j] = pulse + 1, (stalls[j] + 1) * (moved == 0)
+            pulses[j], stalls[j] = number + 1, (stalls[j] + 1) * (moved == 0)
         left = 0
         for a in range(count):
             j = np.uint64(active[a])
@@ -259,8 +272,19 @@ def _write_share(
     pulses: NDArray[np.int32],
     durations: Floats,
 ) -> int:
-    ints, keys, rows = np.empty((2, BLOCK), np.int64), np.empty(BLOCK, np.uint32), np.empty((10, BLOCK))
-    block = _Block(ints[0], keys, rows[0], rows[1], rows[9], rows[2], rows[3:5], rows[5], rows[6], rows[7:9], ints[1])
+    block = _Block(
+        active=np.empty(BLOCK, np.int64),
+        keys=np.empty(BLOCK, np.uint32),
+        asked=np.empty(BLOCK),
+        doses=np.empty(BLOCK),
+        widths=np.empty(BLOCK),
+        own=np.empty(BLOCK),
+        speeds=np.empty((2, BLOCK)),
+        seen=np.empty(BLOCK),
+        goals=np.empty(BLOCK),
+        gains=np.empty((2, BLOCK)),
+        stalls=np.empty(BLOCK, np.int64),
+    )
     for first in range(thread * BLOCK, len(targets), threads * BLOCK):
         at = slice(first, first + BLOCK)
         results = conductances[at], pulses[at], durations[at]

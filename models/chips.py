@@ -3,19 +3,19 @@
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 import torch
 from torch import nn
 
-from crossbar_sim import seeds
-from crossbar_sim.crossbar import Crossbar, Retuner, warn_unconverged
+from crossbar_sim.crossbar import Crossbar
+from crossbar_sim.devices.write_verify import WriteWarning
 from crossbar_sim.effects import Stage
 from crossbar_sim.hardware import Hardware
 from crossbar_sim.models import batches, observing, structure
-from crossbar_sim.programming import WriteSummary
-from crossbar_sim.writing import WriteWarning
+from crossbar_sim.programming.retuning import Retuner
+from crossbar_sim.programming.writing import WriteSummary
+from crossbar_sim.support import seeds
 
 
 def crossbars(chip: nn.Module) -> dict[str, Crossbar]:
@@ -33,14 +33,14 @@ def one_write_warning(chip: nn.Module) -> Iterator[None]:
     """Warn once for the whole chip, and not for each array programmed in the block."""
     with warnings.catch_warnings(action="ignore", category=WriteWarning):
         yield
-    warn_unconverged(writes(chip))
+    writes(chip).warn()
 
 
 @torch.inference_mode(False)
 def _changed(chip: nn.Module, change: Callable[[str, Crossbar], Crossbar]) -> nn.Module:
     """A copy of ``chip`` with ``change(name, crossbar)`` for each crossbar."""
-    old = crossbars(chip)
-    twin = structure.duplicate(chip, {id(array): array.copy() for array in old.values()})
+    structure.arrays(chip)  # writes any weights that have changed
+    twin = structure.duplicate(chip)
     with one_write_warning(twin):
         for name, array in structure.arrays(twin).items():
             try:
@@ -68,7 +68,7 @@ def reprogram(
 def aged(chip: nn.Module, seconds: float) -> nn.Module:
     """The same chip, ``seconds`` after it was programmed. Layers whose hardware does not age stay as they are."""
     found = crossbars(chip)
-    ageing = {name for name in found if any(e.stage == Stage.AGE for e in found[name].hardware.all_effects)}
+    ageing = {name for name in found if found[name].hardware.effects_at(Stage.AGE)}
     return _changed(chip, lambda name, array: array.aged(seconds) if name in (ageing or found) else array)
 
 
@@ -77,8 +77,15 @@ def retune(chip: nn.Module, data: Any, *, per_column: bool = False) -> nn.Module
 
     Each array is given the float model's activations for ``data``. The converters' ranges stay.
     """
-    retuners = observing.measure(chip, data, partial(Retuner, per_column=per_column), in_float=True)
-    return _changed(chip, lambda name, array: retuners[name].result() if name in retuners else array)
+
+    def start(array: Crossbar) -> Retuner:
+        return Retuner(array.programmed, array.reads, per_column=per_column)
+
+    def change(name: str, array: Crossbar) -> Crossbar:
+        return array.corrected(*retuners[name].gains_and_offsets()) if name in retuners else array
+
+    retuners = observing.measure(chip, data, start, in_float=True)
+    return _changed(chip, change)
 
 
 def recalibrate(chip: nn.Module, data: Any) -> None:
@@ -86,8 +93,8 @@ def recalibrate(chip: nn.Module, data: Any) -> None:
     present = {array: array.crossbar for array in structure.arrays(chip).values() if array.crossbar}
     ready = observing.calibrate(chip, batches.as_batches(data), {array: old.hardware for array, old in present.items()})
     with one_write_warning(chip):
-        for array, (operands, calibration) in ready.items():
-            array.program(operands, present[array].hardware, calibration, present[array].seed)
+        for array, (weights, calibration) in ready.items():
+            array.program(weights, present[array].hardware, calibration, present[array].seed)
 
 
 def redraw_in_training(chip: nn.Module, redraw: bool = True) -> nn.Module:

@@ -7,12 +7,13 @@ from typing import Any
 import torch
 from torch import nn
 
-from crossbar_sim import seeds
-from crossbar_sim.calibration import Calibration
 from crossbar_sim.hardware import Hardware
 from crossbar_sim.models import batches, chips, folding, observing, registry, structure
+from crossbar_sim.models.arrays import Weights
 from crossbar_sim.models.digital import DigitalWarning, digital_weights
 from crossbar_sim.models.structure import Selector
+from crossbar_sim.programming.calibration import Calibration
+from crossbar_sim.support import seeds
 
 
 @torch.inference_mode(False)
@@ -93,7 +94,7 @@ def convert(
             raise ValueError(
                 f"calibration must name arrays of this model, but has {sorted(unknown) if named else 'none'}"
             )
-        ready = {array: (operands[array], named[array.name]) for array in plan if array.name in named}
+        ready = {array: (Weights(operands[array]), named[array.name]) for array in plan if array.name in named}
 
     with chips.one_write_warning(chip):
         for array, (weights, ranges) in ready.items():

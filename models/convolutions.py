@@ -8,11 +8,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from crossbar_sim.convolution import Convolution
 from crossbar_sim.models import overlap
 from crossbar_sim.models.channels_last import FeatureMap, plain
 from crossbar_sim.models.layers import CrossbarLayer
 from crossbar_sim.models.products import Operands
+from crossbar_sim.reading.convolution import Convolution
 
 Sizes = int | Sequence[int]
 

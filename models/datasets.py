@@ -14,8 +14,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from crossbar_sim import files
 from crossbar_sim.models import idx
+from crossbar_sim.support import files
 
 SAMPLE = "mnist-sample"
 VALIDATION_SHARE = 12  # one training image in this many is held out: 5,000 of 60,000
@@ -104,7 +104,7 @@ def _download(name: str) -> Path:
     except (RuntimeError, OSError, EOFError, http.client.HTTPException) as error:
         raise OSError(
             f"could not get {name} ({' '.join(str(error).split())}). Put its four idx files, raw or gzipped, in a "
-            f"folder and name it with --data-dir; or check the network, delete {root / _FULL[name][0]} and try again"
+            f"folder and give that as `folder`; or check the network, delete {root / _FULL[name][0]} and try again"
         ) from error
     finally:
         socket.setdefaulttimeout(timeout)

@@ -9,10 +9,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from crossbar_sim import checks
 from crossbar_sim.kernels import gpu as kernels
 from crossbar_sim.kernels import layout
-from crossbar_sim.reader import Reader
+from crossbar_sim.reading.reader import Reader
+from crossbar_sim.support import checks
 
 
 class GpuReader:
@@ -29,9 +29,10 @@ class GpuReader:
         low = weights.astype(np.int8) if integer else None
         high = weights if low is None else ((weights - low) >> 8).astype(np.int8)
         variances = dense(packed.variances).astype(np.float16 if integer else np.float32) if reader.noisy else None
+        scales = np.stack([packed.passes["scale"], packed.passes["weight"]], axis=1)
         self.tables = [
             None if table is None else self._send(table)
-            for table in (high, low, variances, packed.sigmas, packed.scales, packed.gains, packed.offsets)
+            for table in (high, low, variances, packed.sigmas, scales, packed.gains, packed.offsets)
         ]
         self.code_type = (torch.int8 if dac.top < 128 else torch.int16) if integer else torch.float32
         self.dac_scales = self._send(packed.dac_scales)
@@ -80,7 +81,7 @@ class GpuReader:
                 *(len(packed.passes), len(packed.gains), packed.adc_top, reader.dac.top, packed.ones_weight),
                 *(seed, reads),
                 TILE=reader.tile_rows,
-                BITS=packed.bits,
+                BITS=packed.serial_bits,
                 SUMMING=packed.ones is not None,
                 RUN=math.gcd(channels, reader.tile_rows, 16),
                 enable_fp_fusion=False,

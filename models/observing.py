@@ -8,29 +8,30 @@ from typing import Any, Protocol, TypeVar
 from numpy.typing import NDArray
 from torch import nn
 
-from crossbar_sim.calibration import Calibration, Calibrator
-from crossbar_sim.calibration import Observer as InputObserver
 from crossbar_sim.crossbar import Crossbar
 from crossbar_sim.hardware import Hardware
 from crossbar_sim.models import batches, structure
-from crossbar_sim.models.arrays import LayerArray, Observer, shared_weights
+from crossbar_sim.models.arrays import LayerArray, Observer, Weights
 from crossbar_sim.models.products import Operands
+from crossbar_sim.programming.calibration import Calibration
+from crossbar_sim.programming.calibrator import Calibrator
+from crossbar_sim.programming.calibrator import Observer as InputObserver
 
 
 @contextmanager
 def borrowed(chip: nn.Module, *, bypassed: Collection[LayerArray] = ()) -> Iterator[None]:
     """Run ``bypassed`` arrays in float. Afterwards no trace is left, not even on the sequence of read noise."""
     arrays = structure.arrays(chip).values()
-    reads = {array: array.crossbar.reads for array in arrays if array.crossbar}
+    crossbars = {array: array.crossbar for array in arrays}
     try:
         for array in arrays:
             array.bypassed = array in bypassed
+            array.install(array.crossbar and array.crossbar.copy())
         yield
     finally:
         for array in arrays:
             array.bypassed, array.observer = False, None
-            if array.crossbar:
-                array.crossbar.reads = reads[array]
+            array.install(crossbars[array])
 
 
 def observe(chip: nn.Module, data: Iterable[Any], observers: Mapping[LayerArray, Observer], *, in_float: bool) -> None:
@@ -67,14 +68,16 @@ class _Calibrating:
 
     def __init__(self, hardware: Hardware) -> None:
         self.hardware = hardware
-        self.started: tuple[Operands, Calibrator] | None = None
+        self.started: tuple[Weights, Calibrator] | None = None
         self.passes: Iterator[InputObserver] = iter(())
         self.observer: InputObserver | None = None
 
     def __call__(self, operands: Operands, x: NDArray) -> None:
         if self.started is None and x.size:
-            calibrator = Calibrator(shared_weights(operands), self.hardware, operands.convolution)
-            self.started, self.passes = (operands, calibrator), calibrator.passes()
+            weights = Weights(operands)
+            calibrator = Calibrator(weights.product, self.hardware)
+            self.started = weights, calibrator
+            self.passes = calibrator.passes()
             self.advance()
         if self.observer:
             self.observer(x)
@@ -86,7 +89,7 @@ class _Calibrating:
 
 def calibrate(
     chip: nn.Module, data: Iterable[Any], hardware: Mapping[LayerArray, Hardware]
-) -> dict[LayerArray, tuple[Operands, Calibration]]:
+) -> dict[LayerArray, tuple[Weights, Calibration]]:
     """Calibrate each array on the float model's activations. Arrays that the data never reaches are left out."""
     everyone = waiting = {array: _Calibrating(own) for array, own in hardware.items()}
     while waiting:

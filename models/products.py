@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from crossbar_sim.convolution import Convolution
 from crossbar_sim.crossbar import Crossbar
-from crossbar_sim.models.devices import checked_device
+from crossbar_sim.models.processors import checked_device
+from crossbar_sim.models.snapshots import float32
+from crossbar_sim.reading.convolution import Convolution
 
 
 class Operands(NamedTuple):
@@ -24,17 +25,9 @@ class Operands(NamedTuple):
     convolution: Convolution = Convolution()
 
 
-def _float32(x: Tensor) -> Tensor:
-    if x.dtype == torch.float32:
-        return x
-    if x.is_complex():
-        raise ValueError("a crossbar holds and reads real numbers, but got complex ones")
-    return x.float()
-
-
 def to_numpy(x: Tensor) -> NDArray:
     """``x`` as float32, sharing its memory if it can."""
-    return _float32(x).numpy(force=True)
+    return float32(x).numpy(force=True)
 
 
 def on_gpu(x: Tensor) -> bool:
@@ -47,7 +40,7 @@ def read(array: Crossbar, x: Tensor) -> Tensor:
     if on_gpu(x) and reader.traps is None:  # telegraph noise has only a CPU kernel
         from crossbar_sim.models import gpu
 
-        y = gpu.read(reader, _float32(x.detach()), seed, first)
+        y = gpu.read(reader, float32(x.detach()), seed, first)
     else:
         y = torch.from_numpy(reader(to_numpy(x), seed, first))
     if x.dtype == torch.float32 and x.is_cpu:

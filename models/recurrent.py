@@ -133,7 +133,7 @@ class Recurrent(_Gated):
             return None
         array = self.arrays[f"hh{suffix}"]
         try:
-            crossbar = array.unwatched(operands[f"hh{suffix}"], self.training, drives, *state)
+            crossbar = array.crossbar_if_unobserved(operands[f"hh{suffix}"], self.training, drives, *state)
             if crossbar is None:
                 return None
             reader, seed, first = crossbar.claim_reads((len(drives), self.hidden_size))

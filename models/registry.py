@@ -7,8 +7,12 @@ from typing import Any, TypeVar
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from crossbar_sim import pickles
 from crossbar_sim.models import attention, convolutions, layers, recurrent
 from crossbar_sim.models.layers import CrossbarLayer
+from crossbar_sim.support import old_pickles
+
+__getattr__ = old_pickles.names_of(__name__)
 
 Layer = TypeVar("Layer", bound=nn.Module)
 
@@ -67,7 +71,9 @@ def mix_in(module: Any) -> CrossbarLayer:
 def _crossbar_class(kind: Any) -> type[CrossbarLayer]:
     """``kind`` with crossbars mixed in, just above the torch class, so that ``super().forward`` reaches them."""
     base = next(ancestor for ancestor in kind.__mro__ if _name(ancestor) in _MIXINS)
-    members: dict[str, Any] = {"__reduce_ex__": lambda self, protocol: (_blank, (kind,), self.__getstate__())}
+    members: dict[str, Any] = {
+        "__reduce_ex__": lambda self, protocol: (pickles.restore, ("layer", kind), self.__getstate__())
+    }
     if kind is base:
         return type(f"Crossbar{kind.__name__}", (_MIXINS[_name(base)], base), members)
     if any(getattr(kind, name, None) is not getattr(base, name, None) for name in ("forward", "_conv_forward")):
@@ -77,7 +83,7 @@ def _crossbar_class(kind: Any) -> type[CrossbarLayer]:
     return type(f"Crossbar{kind.__name__}", (kind, _crossbar_class(base)), members)
 
 
-def _blank(kind: Any) -> CrossbarLayer:
+def blank_layer(kind: Any) -> CrossbarLayer:
     """For pickle, which cannot find a class that was made at run time."""
     return object.__new__(_crossbar_class(kind))
 

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from torch import nn
 
-from crossbar_sim.costs import CostMeter, UnitCosts
-from crossbar_sim.diagnostics import Probe
+from crossbar_sim.analysis.costs import CostMeter, UnitCosts
+from crossbar_sim.analysis.diagnostics import Probe
 from crossbar_sim.models import batches, observing, structure
 from crossbar_sim.models.digital import DigitalWeight, digital_weights
 

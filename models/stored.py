@@ -3,10 +3,12 @@
 import os
 
 import torch
+from numpy.typing import NDArray
 from torch import nn
 
-from crossbar_sim import storage
 from crossbar_sim.models import structure
+from crossbar_sim.models.snapshots import lazy_copy
+from crossbar_sim.support import storage
 
 PREFIX = "state."
 
@@ -18,8 +20,13 @@ def save(chip: nn.Module, path: str | os.PathLike[str]) -> None:
     for name, value in chip.state_dict().items():
         if not isinstance(value, torch.Tensor):
             raise ValueError(f"only tensors can be stored, but the model's {name} is a {type(value).__name__}")
-        arrays[PREFIX + name] = (value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True)
+        arrays[PREFIX + name] = _as_array(value)
     storage.write(path, arrays)
+
+
+def _as_array(value: torch.Tensor) -> NDArray:
+    """NumPy has no bfloat16. And a parameter that has lent it memory must from then on be compared at every read."""
+    return lazy_copy(value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True)
 
 
 @torch.inference_mode(False)
@@ -27,7 +34,7 @@ def load(model: nn.Module, path: str | os.PathLike[str]) -> nn.Module:
     """The chip that ``save`` wrote. ``model`` is a float model of its architecture, with any weights."""
     chip = structure.float_copy(model)
     with storage.reading(path) as arrays, storage.description("chip", arrays) as fields:
-        state = {name[len(PREFIX) :]: torch.from_numpy(arrays[name]) for name in arrays if name.startswith(PREFIX)}
+        state = {name[len(PREFIX) :]: torch.tensor(arrays[name]) for name in arrays if name.startswith(PREFIX)}
         try:
             converted = {chip.get_submodule(name) for name in fields["layers"]}
             structure.add_arrays(chip, set(chip.modules()) - converted, fields["folded"])

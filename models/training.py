@@ -12,17 +12,17 @@ import torch
 from pydantic import Field
 from torch import nn
 
-from crossbar_sim import files, seeds
 from crossbar_sim.models.batches import as_batches, labelled
 from crossbar_sim.models.datasets import Split
 from crossbar_sim.models.networks import lenet
-from crossbar_sim.settings import Count, Part, Positive, settings
+from crossbar_sim.support import files, seeds
+from crossbar_sim.support.settings import Count, Part, Positive, settings
 
 CACHE_FORMAT = 1  # raise it whenever the same recipe would give other weights
 
 
 @settings
-class Recipe(Part):
+class Recipe(Part, kind="Recipe"):
     """SGD on cross-entropy. The learning rate falls to zero along a line, and gradients are clipped to norm 2."""
 
     learning_rate: Positive = 0.05

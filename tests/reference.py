@@ -6,6 +6,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.integrate import solve_ivp
 
+FIXED_POINT_ERROR = 0.55 / 2**15  # of the largest entry: half a step, and a little for float32
+FLOAT_ERROR = 2e-6
+
 
 def quantise(values, bits, limit):
     if bits is None:
@@ -21,8 +24,29 @@ def factors(outliers, count):
     return dense
 
 
+def off_the_dacs_boundaries(array, x):
+    """``x`` in float32, moved so that no input lies where float32 and float64 would round it to different codes."""
+    if array.hardware.dac_bits is None:
+        return np.float32(x)
+    step = array.calibration.dac_range / (2 ** (array.hardware.dac_bits - 1) - 1)
+    step = step * factors(array.calibration.input_outliers, x.shape[-1])
+    codes = np.rint(x / step)
+    return np.float32((codes + np.clip(x / step - codes, -0.45, 0.45)) * step)
+
+
+def assert_reads(array, x):
+    """Each output is the reference's, but for one ADC code from each conversion that lies on a boundary."""
+    x = off_the_dacs_boundaries(array, x)
+    wanted, slack = read(array, x)
+    np.testing.assert_array_less(np.abs(array(x) - wanted), slack + 1e-30)
+
+
 def read(array, x):
-    """The output of a plain ``Crossbar`` without read noise, and the most that one ADC code adds to each column."""
+    """The output of a plain ``Crossbar`` without read noise, and how far rounding may take each value from that.
+
+    A tile's current is uncertain by half a step of 16-bit fixed point on each row. Only a current so near to the
+    boundary between two ADC codes may give either.
+    """
     hardware, ranges, device = array.hardware, array.calibration, array.hardware.device
     g, span, slices = np.float64(array.conductances), device.g_on - device.g_off, hardware.slices
     shrink = factors(ranges.input_outliers, g.shape[1])
@@ -41,22 +65,27 @@ def read(array, x):
     per_ampere = ranges.dac_range / hardware.v_read / span
     full_scales = np.broadcast_to(ranges.adc_range, slices) / peaks.max() / per_ampere
     digits = 2.0 ** ((hardware.slice_bits or 0) * np.arange(slices)[::-1])
-    amperes = 0
+    amperes = slack = 0
     for first, (worth, volts), part in product(range(0, g.shape[1], hardware.tile[0]), pulses, range(slices)):
         rows = slice(first, first + hardware.tile[0])
-        currents = [volts[..., rows] @ plane[rows] for plane in g[part::slices]]
+        planes = g[part::slices]
         if hardware.mapping == "differential" and hardware.subtraction == "analog":
-            currents = [currents[0] - currents[1]]
-        for sign, current in zip((1, -1), currents, strict=False):
-            code = quantise(current, hardware.adc_bits, full_scales[part])
-            amperes = amperes + sign * worth * digits[part] / digits.sum() * code
+            planes = [planes[0] - planes[1]]
+        for sign, plane in zip((1, -1), planes, strict=False):
+            current = volts[..., rows] @ plane[rows]
+            doubt = np.abs(volts[..., rows]).sum(axis=-1, keepdims=True) * np.abs(plane).max() * FIXED_POINT_ERROR
+            low, code, high = (quantise(current + n * doubt, hardware.adc_bits, full_scales[part]) for n in (-1, 0, 1))
+            weight = worth * digits[part] / digits.sum()
+            amperes = amperes + sign * weight * code
+            slack = slack + weight * (high - low + FLOAT_ERROR * np.abs(code))
     if hardware.mapping == "offset":
+        slack = 2 * slack
         amperes = 2 * amperes - (device.g_on + device.g_off) * hardware.v_read * drive.sum(axis=-1, keepdims=True)
 
     scales = (peaks if hardware.column_scales else peaks.max()) * factors(ranges.output_outliers, g.shape[2])
     gains = ranges.gain * scales * per_ampere
-    code = full_scales.max() / (2 ** (hardware.adc_bits - 1) - 1) if hardware.adc_bits else 0
-    return amperes * gains + ranges.offset + (0 if array.bias is None else array.bias), abs(code * gains)
+    y = amperes * gains + ranges.offset + (0 if array.bias is None else array.bias)
+    return y, slack * np.abs(gains) + FLOAT_ERROR * np.abs(y).max()
 
 
 def patches(x, convolution):

@@ -1,5 +1,6 @@
 """The ``crossbar-sim`` command. Each command imports what it needs when it runs, so that ``--help`` is quick."""
 
+import re
 import sys
 
 import typer
@@ -38,6 +39,18 @@ def main() -> None:
     try:
         app()
     except (ValueError, OSError) as error:
-        from crossbar_sim.settings import explain
+        from crossbar_sim.support.settings import explain
 
-        sys.exit(f"Error: {explain(error)}")
+        sys.exit(f"Error: {_with_flags(explain(error))}")
+
+
+def _with_flags(message: str) -> str:
+    """The library's errors name a parameter as `time_unit`. Here that is the option --time-unit."""
+    commands = getattr(typer.main.get_command(app), "commands", {}).values()
+    options = {option for command in commands for parameter in command.params for option in parameter.opts}
+
+    def flag(match: re.Match[str]) -> str:
+        option = "--data-dir" if match[1] == "folder" else "--" + match[1].replace("_", "-")
+        return option if option in options else match[0]
+
+    return re.sub(r"`(\w+)`", flag, message)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -27,39 +27,24 @@ def _command(task: str, summary: str) -> Callable[..., None]:
         hardware: Chip = None,
         seed: Seed = 0,
     ) -> None:
-        from crossbar_sim import files
-        from crossbar_sim.cellular import images, samples
+        from crossbar_sim.cellular.masking import write_masks
         from crossbar_sim.cellular.network import Network
         from crossbar_sim.hardware import Hardware
 
-        if image.is_dir():
-            sources = samples.pictures(image)
-        else:
-            images.check_mask_path(out)
+        if not image.is_dir():
             protect(out, image, templates, hardware)
         network = Network.load(templates) if templates else Network.shipped(task)
         if size is not None:
             network = network.with_processing(size=size or None)
         chip = Hardware.load(hardware) if hardware else None
-        targets = {image: out}
-        if image.is_dir():
-            folder = files.results_folder(out)
-            targets = {source: folder / f"{source.stem}.png" for source in sources}
-        unread = []
-        for source, target in targets.items():
-            try:
-                picture = images.read_image(source)
-            except (ValueError, OSError) as error:
-                unread.append(str(error))
-                continue
-            mask = network(1 - picture if invert else picture, hardware=chip, seed=seed)
-            images.write_mask(target, mask)
-            print(f"Wrote {target}: {mask.shape[1]}x{mask.shape[0]} pixels, {mask.mean():.1%} marked")
-        if unread:
-            raise ValueError("\n".join(unread))
+        write_masks(network, image, out, invert=invert, hardware=chip, seed=seed, written=_announce)
 
     command.__name__, command.__doc__ = task, summary
     return command
+
+
+def _announce(path: Path, mask: Any) -> None:
+    print(f"Wrote {path}: {mask.shape[1]}x{mask.shape[0]} pixels, {mask.mean():.1%} marked")
 
 
 def protect(out: Path, *inputs: Path | None) -> None:

@@ -8,7 +8,6 @@ from typer import Argument, Option
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from crossbar_sim.device import Device
     from crossbar_sim.hardware import Hardware
 
 Out = Annotated[Path, Option(help="Folder for the results. If it holds files, a new subfolder is used.")]
@@ -20,34 +19,28 @@ def device(
     seed: Annotated[int, Option(help="Fixes the devices that are drawn.")] = 0,
 ) -> None:
     """Plot a device's hysteresis loop, pulse response, write error and ageing, and its wires' voltage drop."""
-    from crossbar_sim import portrait, presets
+    from crossbar_sim import presets
+    from crossbar_sim.analysis import device_plots
+    from crossbar_sim.devices import SwitchingDevice
     from crossbar_sim.hardware import Hardware
-    from crossbar_sim.vteam import VTEAM
 
     is_file = name.lower() not in presets.NAMES and (Path(name).suffix or Path(name).exists())
-    hardware = Hardware.load(name) if is_file else hardware_for(presets.device(name))
-    shown, figure = hardware.device, portrait.portrait(hardware, seed)
+    hardware = Hardware.load(name) if is_file else Hardware.for_device(presets.device(name))
+    shown = hardware.device
+    figure = device_plots.device_figure(hardware, seed)
     print(f"{type(shown).__name__}, {shown.r_on:.4g} to {shown.r_off:.4g} ohms")
-    if not isinstance(shown, VTEAM):
+    if not isinstance(shown, SwitchingDevice):
         print("It has no model of switching, so its writes are shown in place of a loop and pulses.")
-    if not portrait.ages(hardware):
+    if not device_plots.ages(hardware):
         print("It has no model of ageing. To see one, add Retention or Drift to the effects in hardware.toml.")
     save_results(out, hardware, "device.png", figure)
 
 
-def hardware_for(device: "Device") -> "Hardware":
-    """Default hardware around ``device``, read at a voltage that does not switch it."""
-    from crossbar_sim.hardware import Hardware
-
-    return Hardware(device=device, v_read=min(Hardware().v_read, 0.9 * device.threshold))
-
-
 def save_results(out: Path, hardware: "Hardware", name: str, figure: "Figure") -> None:
     """Write ``hardware.toml`` and a picture into a folder that holds nothing else."""
-    from crossbar_sim import files
+    from crossbar_sim.runs.folder import claim
 
-    folder = files.results_folder(out)
-    hardware.save(folder / "hardware.toml")
-    with files.replacing(folder / name) as temporary:
-        figure.savefig(temporary, dpi=110)
-    print(f"Wrote {folder / 'hardware.toml'} and {folder / name}")
+    with claim(out) as folder:
+        hardware.save(folder.path / "hardware.toml")
+        folder.save_figure(name, figure, dpi=110)
+    print(f"Wrote {folder.path / 'hardware.toml'} and {folder.path / name}")

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from crossbar_sim.cli.device import Out, hardware_for, save_results
+from crossbar_sim.cli.device import Out, save_results
 
 
 def _form(text: str) -> Any:
@@ -49,6 +49,7 @@ def fit(
 ) -> None:
     """Fit a VTEAM device to a measured I-V sweep, plot it against the data, and state the error."""
     from crossbar_sim import measured
+    from crossbar_sim.hardware import Hardware
 
     sweep = measured.read_sweep(
         measured.read_table(file, sheet=sheet, decimal=decimal, encoding=encoding),
@@ -60,8 +61,8 @@ def fit(
         current_unit=current_unit,
         step=step,
     )
+    from crossbar_sim.devices.windows import Window
     from crossbar_sim.measured.plots import fit_figure
-    from crossbar_sim.windows import Window
 
     shape = None if window == "none" else Window.from_table({"kind": window.capitalize()})
     result = measured.fit_vteam(sweep, window=shape, log=log, compliance=compliance)
@@ -77,7 +78,7 @@ def fit(
     )
     for note in result.notes:
         print(f"Note: {note}")
-    save_results(out, hardware_for(found), "fit.png", fit_figure(result))
+    save_results(out, Hardware.for_device(found), "fit.png", fit_figure(result))
 
 
 def levels(
@@ -107,6 +108,7 @@ def levels(
     import numpy as np
 
     from crossbar_sim import measured
+    from crossbar_sim.hardware import Hardware
     from crossbar_sim.measured.cells import paired
 
     def read(path: Path, sheet: str | None, column: str | None) -> measured.Readings:
@@ -139,4 +141,4 @@ def levels(
             if paired(before, after)
             else "The numbers of cells differ, so each cell keeps its rank within its level as it ages."
         )
-    save_results(out, hardware_for(found), "levels.png", levels_figure(found))
+    save_results(out, Hardware.for_device(found), "levels.png", levels_figure(found))

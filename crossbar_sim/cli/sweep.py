@@ -33,7 +33,7 @@ def sweep(
     """Score a network on many chips at each point of a grid of hardware. Run it again to resume."""
     from crossbar_sim import studies
     from crossbar_sim.cli.progress import progress_bars
-    from crossbar_sim.models.devices import checked_device
+    from crossbar_sim.models.processors import checked_device
     from crossbar_sim.studies import workloads
     from crossbar_sim.studies.study import Network
 
@@ -56,7 +56,8 @@ def sweep(
     study.save(results.folder / "study.toml")
     if results.metrics:
         _print(results, study)
-        _draw(results, study, results.folder)
+        for note in results.save_figures(results.folder, study.threshold):
+            print(note, file=sys.stderr)
     print(f"Results are in {results.folder}")
     if len(results.failures):
         commonest = results.failures["error"].value_counts().head(3)
@@ -73,20 +74,3 @@ def _print(results: "Results", study: "Study") -> None:
     print(f"{results.metric()} over {study.chips:,} chips, with the 95% margin of its mean")
     shown = summary.drop(columns=[] if len(results.failures) else ["chips", "failed"])
     print(shown.to_string(index=False, max_rows=SHOWN_POINTS, float_format="{:.4g}".format, na_rep=""))
-
-
-def _draw(results: "Results", study: "Study", folder: Path) -> None:
-    from crossbar_sim import files
-
-    for name, wanted, draw in (
-        ("means.png", study.grid, results.plot),
-        ("heat-map.png", len(study.grid) > 1, results.plot_heat_map),
-        ("yield.png", study.grid and study.threshold is not None, lambda: results.plot_yield(study.threshold or 0)),
-        ("energy.png", study.costs, results.plot_energy),
-    ):
-        try:
-            if wanted:
-                with files.replacing(folder / name) as temporary:
-                    draw().savefig(temporary, dpi=130)
-        except ValueError as error:
-            print(f"{name} is left out: {error}", file=sys.stderr)

@@ -1,6 +1,6 @@
-"""Non-idealities. Each is a small frozen object that acts at one stage of programming."""
+"""Non-idealities. Each is a small frozen object that acts at one stage of programming or reading."""
 
-from crossbar_sim.effects.base import Devices, Effect, Stage
+from crossbar_sim.effects.base import Devices, Effect, ReadPath, Stage
 from crossbar_sim.effects.degradation import Endurance, Retention
 from crossbar_sim.effects.drift import Drift
 from crossbar_sim.effects.reading import Nonlinearity, ReadNoise, Telegraph
@@ -16,6 +16,7 @@ __all__ = [
     "FiniteStates",
     "Nonlinearity",
     "ReadNoise",
+    "ReadPath",
     "Retention",
     "Stage",
     "StuckAt",

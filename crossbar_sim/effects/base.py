@@ -1,25 +1,22 @@
 """What an effect is, and what it acts on."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 from itertools import product
-from typing import TYPE_CHECKING, ClassVar
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbar_sim.device import Device
 from crossbar_sim.kernels import noise
-from crossbar_sim.settings import Part
-
-if TYPE_CHECKING:
-    from crossbar_sim.hardware import Hardware
+from crossbar_sim.support import kinds, seeds
+from crossbar_sim.support.settings import Part
 
 
 class Stage(IntEnum):
-    """When an effect acts, and which fields of ``Devices`` it should change."""
+    """When an effect acts, and which fields of ``Devices`` or of ``ReadPath`` it should change."""
 
     WINDOW = 1
     """``r_on`` and ``r_off``."""
@@ -32,25 +29,39 @@ class Stage(IntEnum):
     AGE = 5
     """``conductance``, after ``age`` seconds; and ``gain``."""
     READ = 6
-    """``read_variance``; and ``trap_depth``, for ``Telegraph``."""
+    """``read_variance``; or ``trap_depth``, together with ``ReadPath.dwell``."""
     WIRES = 7
-    """``conductance``, which becomes the current into each column for one volt on each row.
+    """``conductance`` alone, which becomes the current into each column for one volt on each row.
 
-    This stage describes the circuit and not the devices, so it acts on a copy whenever an array is packed for reading.
+    This stage describes the circuit and not the devices, so it acts on a copy of the conductances.
     """
     CURVE = 8
-    """Nothing: ``Nonlinearity`` changes what the rows are driven with."""
+    """``ReadPath.current``. The devices are not touched."""
 
 
-@dataclass
+class Nominal(Protocol):
+    """The window of the nominal device: its ends in ohms, and in siemens."""
+
+    @property
+    def r_on(self) -> float: ...
+    @property
+    def r_off(self) -> float: ...
+    @property
+    def g_on(self) -> float: ...
+    @property
+    def g_off(self) -> float: ...
+
+
+@dataclass(kw_only=True)
 class Devices:
     """The devices of one array while it is programmed.
 
     Arrays are (planes, inputs, outputs). Each plane has physical tiles of its own: by default there are two, the
-    positive devices and then the negative. A field that is the same for all devices may be a 0-d array.
+    positive devices and then the negative. A field that is the same for all devices may be a 0-d array, but a user's
+    effect always gets the fields of its own stage at full size.
     """
 
-    nominal: Device
+    nominal: Nominal
     age: float  # s
     conductance: NDArray[np.float32]  # S
     r_on: NDArray[np.float64]  # ohms
@@ -81,20 +92,89 @@ class Devices:
 
     def tiles(self) -> Iterator[tuple[slice, slice]]:
         """The rows and the columns of each tile of a plane."""
-        (_, inputs, outputs), (rows, columns) = self.shape, self.tile
+        _, inputs, outputs = self.shape
+        rows, columns = self.tile
         width = outputs // self.groups
         for row, group, column in product(range(0, inputs, rows), range(0, outputs, width), range(0, width, columns)):
             yield slice(row, min(row + rows, inputs)), slice(group + column, group + min(column + columns, width))
 
 
-class Effect(Part, ABC):
-    """A non-ideality. To write one, subclass this as a frozen dataclass, set ``stage`` and define ``apply``."""
+@dataclass(slots=True)
+class ReadPath:
+    """What happens while an array is read, as far as its conductances do not say.
+
+    Attributes
+    ----------
+    current
+        The shape of the devices' I-V curve: a function from an array of volts to currents, in any unit. It is scaled
+        so that a conductance is I / V at ``v_read``. None means Ohm's law.
+    dwell
+        The mean number of reads for which a trap stays filled, and for which it stays empty.
+    """
+
+    current: Callable[[NDArray[np.float64]], NDArray[np.float64]] | None = None
+    dwell: tuple[float, float] | None = None
+
+
+class Effect(Part):
+    """A non-ideality.
+
+    To write one, subclass this as a frozen dataclass and set ``stage``. Define ``apply`` to change the devices, and
+    ``apply_to_reads`` to change how they are read. The class's kind names it in files and names its random stream. That
+    is the class name, unless you give one: ``class Leak(Effect, kind="Leak")``.
+    """
 
     stage: ClassVar[Stage]
 
-    @abstractmethod
     def apply(self, devices: Devices, rng: np.random.Generator) -> None:
-        """Change ``devices``, drawing only from ``rng``: the stream of this effect on this array."""
+        """Change ``devices`` in place, drawing only from ``rng``: the stream of this effect on this array."""
+        raise NotImplementedError
 
-    def check(self, hardware: "Hardware") -> None:
-        """Raise ``ValueError`` if this effect cannot be simulated correctly in ``hardware``."""
+    def apply_to_reads(self, path: ReadPath, rng: np.random.Generator) -> None:
+        """Change ``path`` in place. What is drawn from ``rng`` is the same for every read of this array."""
+        raise NotImplementedError
+
+    @property
+    def acts_on_devices(self) -> bool:
+        """Whether it defines ``apply``."""
+        return type(self).apply is not Effect.apply
+
+    @property
+    def acts_on_reads(self) -> bool:
+        """Whether it defines ``apply_to_reads``."""
+        return type(self).apply_to_reads is not Effect.apply_to_reads
+
+    @property
+    def makes_reads_noisy(self) -> bool:
+        """Whether it makes conductances differ from read to read."""
+        return self.stage == Stage.READ
+
+    def check(self, hardware: Any) -> None:
+        """Raise ``ValueError`` if an effect of your own cannot be simulated in this ``Hardware``."""
+
+
+def check_definition(effect: Effect) -> None:
+    """Refuse a user's effect that could not act as its author meant."""
+    name = type(effect).__name__
+    if getattr(effect, "stage", None) not in list(Stage):
+        raise ValueError(f"{name} must set stage to one of {', '.join(f'Stage.{stage.name}' for stage in Stage)}")
+    if effect.stage == Stage.CURVE and effect.acts_on_devices:
+        raise ValueError(f"{name} is at Stage.CURVE, where apply is never called: set path.current in apply_to_reads")
+    if not (effect.acts_on_devices or effect.acts_on_reads):
+        raise ValueError(f"{name} would do nothing: define its method apply(self, devices, rng)")
+    if effect.acts_on_reads and effect.stage not in (Stage.READ, Stage.CURVE):
+        raise ValueError(f"{name} defines apply_to_reads, so its stage must be Stage.READ or Stage.CURVE")
+
+
+def with_streams(
+    effects: Iterable[Effect], stage: Stage, seed: int, *labels: str
+) -> Iterator[tuple[Effect, np.random.Generator]]:
+    """The effects of one stage, each with a random stream of its own, in an order that does not depend on the list's.
+
+    Effects of one kind are told apart by number. Ours come first, so that a user's namesake never takes their draws.
+    """
+    seen: Counter[str] = Counter()
+    staged = [effect for effect in effects if effect.stage == stage]
+    for effect in sorted(staged, key=lambda one: (one._kind, not kinds.is_ours(type(one)), repr(one))):
+        yield effect, seeds.stream(seed, effect._kind, seen[effect._kind], *labels)
+        seen[effect._kind] += 1

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from crossbar_sim.effects.base import Devices, Effect, Stage
-from crossbar_sim.settings import NonNegative, Positive, settings
+from crossbar_sim.support.settings import NonNegative, Positive, settings
 
 Spread = Annotated[float, Field(ge=0, le=5)]
 
@@ -32,7 +32,7 @@ def _log_use(use: float, spread: float, devices: Devices, rng: np.random.Generat
 
 
 @settings
-class Endurance(Effect):
+class Endurance(Effect, kind="Endurance"):
     """Wear from switching, which narrows each device's window.
 
     Parameters
@@ -62,7 +62,8 @@ class Endurance(Effect):
     def apply(self, devices: Devices, rng: np.random.Generator) -> None:
         if self.cycles == 0:
             return
-        size, use = self.size_nm or _SIZES[self.failure][0], _log_use(self.cycles, self.spread, devices, rng)
+        size = self.size_nm or min(_SIZES[self.failure])
+        use = _log_use(self.cycles, self.spread, devices, rng)
         if self.failure == "sudden":
             on, off = (np.where(use > math.log(p0) + p1 * size, factor, 1) for p0, p1, factor in _SUDDEN)
         else:
@@ -75,7 +76,7 @@ class Endurance(Effect):
 
 
 @settings
-class Retention(Effect):
+class Retention(Effect, kind="Retention"):
     """Loss of conductance during ``Hardware.age`` seconds.
 
     The fit gives the factor on resistance at R_on. It falls to 1 at R_off, in proportion to log R.

@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossbar_sim.effects.base import Devices, Effect, Stage
-from crossbar_sim.settings import Fraction, Positive, settings
+from crossbar_sim.support.settings import Fraction, Positive, settings
 
 Floats = NDArray[np.float32]
 
 
 @settings
-class Drift(Effect):
+class Drift(Effect, kind="Drift"):
     """``G(t) = G (t / t0)^-nu`` with ``t = t0 + Hardware.age``. A device may drift below its G_off.
 
     Parameters

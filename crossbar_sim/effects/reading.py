@@ -1,25 +1,22 @@
 """Effects that act while an array is read."""
 
 import functools
-import math
+from collections.abc import Callable
 from dataclasses import KW_ONLY
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from crossbar_sim.effects.base import Devices, Effect, Stage
-from crossbar_sim.settings import Fraction, Positive, settings
-
-if TYPE_CHECKING:
-    from crossbar_sim.hardware import Hardware
+from crossbar_sim.effects.base import Devices, Effect, ReadPath, Stage
+from crossbar_sim.support.settings import Fraction, Positive, settings
 
 Dwell = Annotated[float, Field(ge=1e-3, le=1e15)]
 
 
 @settings
-class ReadNoise(Effect):
+class ReadNoise(Effect, kind="ReadNoise"):
     """Gaussian noise of ``sigma`` times each device's conductance, drawn per read."""
 
     sigma: Fraction
@@ -30,7 +27,7 @@ class ReadNoise(Effect):
 
 
 @settings
-class Telegraph(Effect):
+class Telegraph(Effect, kind="Telegraph"):
     """Random telegraph noise: a trap that lowers its device's conductance while it is filled.
 
     Time passes in reads, one for each input vector or patch. Each trap's state is correlated from read to read.
@@ -56,15 +53,16 @@ class Telegraph(Effect):
     stage = Stage.READ
 
     def apply(self, devices: Devices, rng: np.random.Generator) -> None:
-        trapped, depths = devices.uniform(rng) < self.probability, np.exp(devices.normal(rng) * self.spread)
+        trapped = devices.uniform(rng) < self.probability
+        depths = np.exp(devices.normal(rng) * self.spread)
         devices.trap_depth = np.minimum(depths * self.amplitude, 1) * trapped
 
-    def check(self, hardware: "Hardware") -> None:
-        _check_single(self, hardware)
+    def apply_to_reads(self, path: ReadPath, rng: np.random.Generator) -> None:
+        path.dwell = self.filled, self.empty
 
 
 @settings
-class Nonlinearity(Effect):
+class Nonlinearity(Effect, kind="Nonlinearity"):
     """Currents that follow ``sinh(V / v0)``, with ``v0`` in volts. A conductance is I / V at ``v_read``.
 
     The law is the same for every device and state, and nothing is drawn at random.
@@ -73,33 +71,11 @@ class Nonlinearity(Effect):
     v0: Positive
     stage = Stage.CURVE
 
-    def apply(self, devices: Devices, rng: np.random.Generator) -> None:
-        """The conductances stay as they are."""
-
-    def curve(self, top: int, v_read: float) -> NDArray[np.float32]:
-        """The current for each DAC code from ``-top`` to ``top``, in codes. It is shared, and must not be changed."""
-        return _sinh_table(top, v_read / self.v0)
-
-    def check(self, hardware: "Hardware") -> None:
-        _check_single(self, hardware)
-        if not 1e-6 < hardware.v_read / self.v0 < 50:
-            raise ValueError(f"v0 = {self.v0} V is out of all proportion to v_read = {hardware.v_read} V")
-        if hardware.dac_bits is None:
-            raise ValueError(
-                "Nonlinearity needs dac_bits, whose range fixes the voltages. 24 bits are as good as ideal"
-            )
-        for effect in hardware.all_effects:
-            if effect.stage == Stage.WIRES:
-                raise ValueError(
-                    f"Nonlinearity cannot be simulated with {type(effect).__name__}, which is solved for linear devices"
-                )
+    def apply_to_reads(self, path: ReadPath, rng: np.random.Generator) -> None:
+        path.current = _sinh(self.v0)
 
 
-@functools.lru_cache(maxsize=4)
-def _sinh_table(top: int, bend: float) -> NDArray[np.float32]:
-    return (np.sinh(np.arange(-top, top + 1) * (bend / top)) * (top / math.sinh(bend))).astype(np.float32)
-
-
-def _check_single(effect: Effect, hardware: "Hardware") -> None:
-    if sum(isinstance(other, type(effect)) for other in hardware.all_effects) > 1:
-        raise ValueError(f"effects may hold only one {type(effect).__name__}")
+@functools.lru_cache(maxsize=16)
+def _sinh(v0: float) -> Callable[[NDArray[np.float64]], NDArray[np.float64]]:
+    """The same function for the same ``v0``, so that all arrays share one table of it."""
+    return lambda volts: np.sinh(volts / v0)

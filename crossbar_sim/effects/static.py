@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from crossbar_sim.effects.base import Devices, Effect, Stage
-from crossbar_sim.settings import Fraction, settings
+from crossbar_sim.support.settings import Fraction, settings
 
 
 @settings
-class DeviceSpread(Effect):
+class DeviceSpread(Effect, kind="DeviceSpread"):
     """Device-to-device spread of the window, drawn per chip.
 
     ``r_on`` and ``r_off`` are relative standard deviations of lognormal resistances with the nominal mean. A device
@@ -38,7 +38,7 @@ class DeviceSpread(Effect):
 
 
 @settings
-class StuckAt(Effect):
+class StuckAt(Effect, kind="StuckAt"):
     """Each device is stuck at G_on with probability ``on``, or at G_off with probability ``off``. Drawn per chip.
 
     For one seed, raising a fraction only adds faults.
@@ -59,14 +59,15 @@ class StuckAt(Effect):
 
 
 @settings
-class FiniteStates(Effect):
+class FiniteStates(Effect, kind="FiniteStates"):
     """Targets snap to the nearest of ``levels`` conductances, evenly spaced over the nominal window."""
 
     levels: Annotated[int, Field(ge=2, le=2**20)]
     stage = Stage.LEVELS
 
     def apply(self, devices: Devices, rng: np.random.Generator) -> None:
-        g, low = devices.conductance, devices.nominal.g_off
+        g = devices.conductance
+        low = devices.nominal.g_off
         step = (devices.nominal.g_on - low) / (self.levels - 1)
         g -= low
         g /= step
@@ -76,7 +77,7 @@ class FiniteStates(Effect):
 
 
 @settings
-class Variation(Effect):
+class Variation(Effect, kind="Variation"):
     """Gaussian write error of ``sigma`` times each device's conductance, drawn per write."""
 
     sigma: Fraction

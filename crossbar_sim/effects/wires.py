@@ -1,30 +1,35 @@
 """The resistance of a tile's wires, drivers and sense amplifiers."""
 
 from dataclasses import KW_ONLY
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import Field
 
-from crossbar_sim import checks
-from crossbar_sim.effects.base import Devices, Effect, Stage
+from crossbar_sim.effects.base import Devices, Effect, Nominal, Stage
 from crossbar_sim.kernels import wires as kernels
 from crossbar_sim.kernels.threads import launch
-from crossbar_sim.settings import settings
-
-if TYPE_CHECKING:
-    from crossbar_sim.hardware import Hardware
+from crossbar_sim.support import checks
+from crossbar_sim.support.settings import settings
 
 Floats = NDArray[np.float64]
 Ohms = Annotated[float, Field(ge=0, le=1e9)]
 
 LONGEST = 2048  # cells along a wire: 2048 x 2048 takes a gigabyte to solve
-NOISY_LOAD = 1  # about half of the current is lost
+
+
+class Tiled(Protocol):
+    """As much of a ``Hardware`` as the load on its wires depends on."""
+
+    @property
+    def tile(self) -> tuple[int, int]: ...
+    @property
+    def device(self) -> Nominal: ...
 
 
 @settings
-class Wires(Effect):
+class Wires(Effect, kind="Wires"):
     """Resistive wires, solved exactly for each tile of each polarity. Nothing is drawn at random.
 
     Rows are driven from the side of column 0, and columns end in a virtual ground beyond the last row. A partly filled
@@ -82,7 +87,8 @@ class Wires(Effect):
 
     def _drop(self, currents: Floats) -> Floats:
         """The volts lost on the way to each device and back, when the devices carry ``currents``."""
-        in_rows, in_columns = currents[:, ::-1].cumsum(axis=1)[:, ::-1], currents.cumsum(axis=0)
+        in_rows = currents[:, ::-1].cumsum(axis=1)[:, ::-1]
+        in_columns = currents.cumsum(axis=0)
         there = self.driver * in_rows[:, :1] + self.row * in_rows.cumsum(axis=1)
         return there + self.sense * in_columns[-1] + self.column * in_columns[::-1].cumsum(axis=0)[::-1]
 
@@ -90,25 +96,11 @@ class Wires(Effect):
         for rows, columns in devices.tiles():
             devices.conductance[:, rows, columns] = self.transfer(devices.conductance[:, rows, columns])
 
-    def check(self, hardware: "Hardware") -> None:
-        if sum(isinstance(effect, Wires) for effect in hardware.all_effects) > 1:
-            raise ValueError("effects holds more than one Wires: give one, with the resistances added up")
-        if any(effect.stage == Stage.READ for effect in hardware.all_effects):
-            self.check_read_noise(hardware)
-
-    def loading(self, hardware: "Hardware") -> float:
+    def loading(self, hardware: Tiled) -> float:
         """To first order, the share of the voltage that a full tile loses with every device in mid-window."""
-        (rows, columns), device = hardware.tile, hardware.device
+        rows, columns = hardware.tile
         ohms = columns * (self.driver + self.row * columns / 3) + rows * (self.sense + self.column * rows / 3)
-        return ohms * (device.g_on + device.g_off) / 2
-
-    def check_read_noise(self, hardware: "Hardware") -> None:
-        """Read noise is applied to the wired conductances, which overstates it more as the load grows."""
-        if (load := self.loading(hardware)) > NOISY_LOAD:
-            raise ValueError(
-                f"read noise cannot be simulated correctly with {self} on tile = {hardware.tile}: their load is "
-                f"{load:.3g}, and the limit {NOISY_LOAD}. Use smaller tiles, lower resistances or no read noise"
-            )
+        return ohms * (hardware.device.g_on + hardware.device.g_off) / 2
 
 
 def row_volts(volts: ArrayLike, rows: int) -> Floats:

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbar_sim.levels import MeasuredLevels
+from crossbar_sim.devices.levels import MeasuredLevels
 from crossbar_sim.measured.columns import Column, find_column, find_unit
 from crossbar_sim.measured.sheets import Cell
 from crossbar_sim.measured.tables import Table
@@ -52,14 +52,14 @@ def read_levels(
         column is a level.
     """
     if (levels is None) == (layout in ("cycle", "blocks", "diagonal")):
-        raise ValueError("--levels and --layout cycle, blocks or diagonal go together: give both, or neither")
+        raise ValueError("`levels` and `layout` cycle, blocks or diagonal go together: give both, or neither")
     if (row_length is None) == (layout == "diagonal"):
-        raise ValueError("--row-length and --layout diagonal go together: give both, or neither")
+        raise ValueError("`row_length` and `layout` diagonal go together: give both, or neither")
     if layout and level_column is not None:
-        raise ValueError("give --layout or --level-column, not both")
+        raise ValueError("give `layout` or `level_column`, not both")
     if layout == "columns":
         if column is not None or not all(table.names[at] for at in table.filled):
-            raise ValueError(f"{table.path}: --layout columns takes every column, each under a name such as 'level 1'")
+            raise ValueError(f"{table.path}: `layout` columns takes every column, each under a name such as 'level 1'")
         return Readings(str(table.path), {float(at): _siemens(table, at, unit, ragged=True) for at in table.filled})
 
     others, labels = table.filled, None
@@ -67,14 +67,14 @@ def read_levels(
         labelled = find_column(table, LEVEL, level_column, _HOW, list(range(len(table.names))))
         others, labels = [at for at in others if at != labelled], _labels(table, labelled)
     alone = column is None and len(others) == 1
-    siemens = _siemens(table, others[0] if alone else find_column(table, READING, column, "--column", others), unit)
+    siemens = _siemens(table, others[0] if alone else find_column(table, READING, column, "`column`", others), unit)
     grouped: dict[Cell, list[float]] = {}
     for label, value in zip(labels or _pattern(table, layout, levels or 0, row_length or 0), siemens, strict=True):
         grouped.setdefault(label, []).append(value)
     return Readings(str(table.path), {label: np.array(values) for label, values in grouped.items()})
 
 
-_HOW = "--layout and --levels if the order of the lines tells the level. Or give --level-column"
+_HOW = "`layout` and `levels` if the order of the lines tells the level. Or give `level_column`"
 
 
 def _labels(table: Table, column: int) -> list[Cell]:
@@ -87,7 +87,7 @@ def _labels(table: Table, column: int) -> list[Cell]:
 def _pattern(table: Table, layout: Layout | None, levels: int, row_length: int) -> list[float]:
     count = len(table.rows)
     if levels < 2 or (layout == "diagonal" and row_length < 1):
-        raise ValueError(f"--levels must be at least 2, and --row-length at least 1; got {levels} and {row_length}")
+        raise ValueError(f"`levels` must be at least 2, and `row_length` at least 1; got {levels} and {row_length}")
     if count % levels:
         raise ValueError(f"{table.path} has {count:,} readings, which {levels} levels cannot share equally")
     i = np.arange(count, dtype=np.float64)
@@ -97,7 +97,7 @@ def _pattern(table: Table, layout: Layout | None, levels: int, row_length: int) 
 
 
 def _siemens(table: Table, column: int, given: str | None, ragged: bool = False) -> Floats:
-    unit = find_unit(table, column, READING, given, "--unit")
+    unit = find_unit(table, column, READING, given, "`unit`")
     values = unit.factor * table.numbers(column, ragged=ragged)
     with np.errstate(divide="ignore"):
         siemens = 1 / values if unit.ohms else values
@@ -148,5 +148,5 @@ def _check_separated(readings: Readings) -> None:
     if within >= (1 - SEPARATION) * cells.var(ddof=1):
         raise ValueError(
             f"{readings.source}: the readings vary about as much within the levels as between them. "
-            "Check --layout, --levels and --row-length, or --level-column"
+            "Check `layout`, `levels` and `row_length`, or `level_column`"
         )

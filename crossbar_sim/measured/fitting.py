@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import optimize, stats
 
-from crossbar_sim import checks
+from crossbar_sim.devices.switching import Response
+from crossbar_sim.devices.vteam import VTEAM
+from crossbar_sim.devices.windows import Window
 from crossbar_sim.measured.sweeps import Sweep
-from crossbar_sim.vteam import VTEAM, Response
-from crossbar_sim.windows import Window
+from crossbar_sim.support import checks
 
 Floats = NDArray[np.float64]
 

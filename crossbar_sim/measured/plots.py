@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from crossbar_sim.levels import MeasuredLevels
+from crossbar_sim.devices.levels import MeasuredLevels
 from crossbar_sim.measured.fitting import Fit
 
 

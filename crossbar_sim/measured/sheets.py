@@ -29,13 +29,13 @@ def read_text(path: Path, encoding: str, decimal: str | None) -> tuple[list[Row]
         text = path.read_text(encoding=encoding).removeprefix("\ufeff")
     except UnicodeError:
         raise ValueError(
-            f"{path} is not {encoding} text. Name its encoding with --encoding, such as utf-16 or cp1252, "
+            f"{path} is not {encoding} text. Name its encoding with `encoding`, such as utf-16 or cp1252, "
             "or save it as CSV in UTF-8 or as xlsx"
         ) from None
     except LookupError:
         raise ValueError(f"unknown encoding {encoding!r}") from None
     if "\0" in text:
-        raise ValueError(f"{path} holds zero bytes. If it is UTF-16 text, give --encoding utf-16-le")
+        raise ValueError(f"{path} holds zero bytes. If it is UTF-16 text, give `encoding` utf-16-le")
     _check_rows(path, text.count("\n"))
     last = [line.strip(" ") for line in text.rstrip().rsplit("\n", SAMPLE)[-SAMPLE:]]
     separator = _separator([line for line in last if re.match(r'[\s"+\-\u2212.,;|]*\d', line)] or last, decimal)
@@ -79,7 +79,7 @@ def read_xlsx(path: Path, sheet: str | None) -> list[Row]:
     numeric = [name for name, rows in pages.items() if any(float in map(type, row.cells) for row in rows[:SAMPLE])]
     filled = numeric or [name for name, rows in pages.items() if rows]
     if len(filled) > 1:
-        raise ValueError(f"{path} has data on the sheets {filled}: name one with --sheet")
+        raise ValueError(f"{path} has data on the sheets {filled}: name one with `sheet`")
     return pages[filled[0]] if filled else []
 
 

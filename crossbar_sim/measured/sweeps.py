@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from crossbar_sim import checks
 from crossbar_sim.measured.columns import Column, candidates, find_column, find_unit
 from crossbar_sim.measured.tables import Table
 from crossbar_sim.measured.units import CURRENT, TIME, VOLTAGE, Quantity
+from crossbar_sim.support import checks
 
 Floats = NDArray[np.float64]
 
@@ -50,25 +50,25 @@ def read_sweep(
     used: list[int] = []
 
     def values(quantity: Quantity, given: Column, unit: str | None) -> Floats:
-        column = find_column(table, quantity, given, f"--{quantity.name}")
+        column = find_column(table, quantity, given, f"`{quantity.name}`")
         if column in used:
             raise ValueError(f"{table.path}: column {table.label(column)} cannot be the {quantity.name} as well")
         used.append(column)
-        return find_unit(table, column, quantity, unit, f"--{quantity.name}-unit").factor * table.numbers(column)
+        return find_unit(table, column, quantity, unit, f"`{quantity.name}_unit`").factor * table.numbers(column)
 
     volts, amperes = values(VOLTAGE, voltage, voltage_unit), values(CURRENT, current, current_unit)
     if step is not None:
         if time is not None or not 0 < step < math.inf:
-            raise ValueError(f"--step must be a positive number of seconds, given without --time; got {step}")
+            raise ValueError(f"`step` must be a positive number of seconds, given without `time`; got {step}")
         return Sweep(step * np.arange(len(volts)), volts, amperes)
     if time is None and not candidates(table, TIME, table.filled):
         raise ValueError(
-            f"{table.path}: no column could be the time. Name it with --time, or give the seconds between samples "
-            "with --step: switching speeds depend on it"
+            f"{table.path}: no column could be the time. Name it with `time`, or give the seconds between samples "
+            "with `step`: switching speeds depend on it"
         )
     seconds = values(TIME, time, time_unit)
     if (back := np.flatnonzero(np.diff(seconds) < 0)).size:
         raise ValueError(
-            f"{table.where(table.rows[back[0] + 1], used[-1])}: time goes back. Keep one sweep, or give --step"
+            f"{table.where(table.rows[back[0] + 1], used[-1])}: time goes back. Keep one sweep, or give `step`"
         )
     return Sweep(seconds, volts, amperes)

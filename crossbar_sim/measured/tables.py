@@ -162,7 +162,7 @@ def _check_not_split(path: Path, body: list[Row]) -> None:
     if split and all(_NUMBERS[","].fullmatch(line) and "." not in line for line in lines):
         raise ValueError(
             f"{path}, line {body[0].line}: {lines[0]} may be one number with a decimal comma, or two numbers. "
-            "Give --decimal , for one, or --decimal . for two"
+            "Give `decimal` , for one, or `decimal` . for two"
         )
 
 
@@ -179,5 +179,5 @@ def _decimal(path: Path, body: list[Row], separator: str) -> str:
                 elif marks and ("," in cell or ("." in cell and separator == ";")):
                     unclear = unclear or f"{path}, line {row.line}: {cell}"
     if unclear and not needed:
-        raise ValueError(f"{unclear} may have a decimal mark or a thousands separator. Give --decimal . or --decimal ,")
+        raise ValueError(f"{unclear} may have a decimal mark or a thousands separator. Give `decimal` . or `decimal` ,")
     return needed.most_common(1)[0][0] if needed else "."

@@ -1,7 +1,8 @@
-from .journal import collect as collect
 from .results import Results as Results
-from .runner import Failure as Failure
-from .runner import connect as connect
-from .runner import run as run
+from .running import Failure as Failure
+from .running import collect as collect
+from .running import connect as connect
+from .running import run as run
+from .study import Network as Network
 from .study import Study as Study
 from .sweeping import sweep as sweep

@@ -10,7 +10,8 @@ import numpy as np
 from crossbar_sim import presets
 from crossbar_sim.effects import Effect
 from crossbar_sim.hardware import Hardware
-from crossbar_sim.settings import Part
+from crossbar_sim.support import kinds
+from crossbar_sim.support.settings import Part
 
 MOST_POINTS = 20_000
 TILE = "rows", "columns"
@@ -61,7 +62,8 @@ def label(value: Any) -> Label:
     if isinstance(value, Label):
         return value
     if isinstance(value, Part):
-        return type(value).__name__ + str(label({k: v for k, v in value.to_table().items() if k != "kind"}))
+        fields = value.to_table()
+        return fields.pop("kind") + str(label(fields))
     if isinstance(value, Mapping):
         return "(" + ", ".join(f"{name}={label(item)}" for name, item in value.items()) + ")"
     if isinstance(value, tuple | list) and value:
@@ -71,15 +73,17 @@ def label(value: Any) -> Label:
 
 def hardware_at(base: Hardware, point: Mapping[str, Any]) -> Hardware:
     """``base`` with one value of each axis. All are set before any is checked, as one may need another."""
-    table, kinds = base.to_table(), {name for name, kind in Part._kinds.items() if issubclass(kind, Effect)}
+    table = base.to_table()
+    effects = kinds.subclasses(Effect)
     changes = [(path, value) for name, value in point.items() for path in _paths(name)]
     # Wholes go before their parts: a device before its fields, and the list of effects before any one of them.
-    for (head, *rest), value in sorted(changes, key=lambda change: (len(change[0]), change[0][0] in kinds)):
-        if head in kinds:
+    for (head, *rest), value in sorted(changes, key=lambda change: (len(change[0]), change[0][0] in effects)):
+        if head in effects:
             table["effects"] = _with_effect(table["effects"], head, rest, value)
         elif head not in (fields := [field.name for field in dataclasses.fields(base)]):
-            close = difflib.get_close_matches(head, [*fields, *kinds], 1)
-            hint = f"Did you mean {close[0]}?" if close else f"Expected one of {[*fields, *sorted(kinds - {'Effect'})]}"
+            close = difflib.get_close_matches(head, [*fields, *effects], 1)
+            names = [*fields, *sorted(name for name in effects if not name.startswith(kinds.USER))]
+            hint = f"Did you mean {close[0]}?" if close else f"Expected one of {names}"
             raise ValueError(f"{head} is neither a field of Hardware nor an effect. {hint}")
         elif head == "tile":
             table[head] = _tile(table[head], rest, value)
@@ -120,5 +124,5 @@ def _with_effect(effects: Any, kind: str, path: list[str], value: Any) -> list[A
         return others
     if isinstance(value, Part | dict):
         return [*others, value if isinstance(value, Part) else {"kind": kind} | value]
-    names = [f"{kind}.{field.name}" for field in dataclasses.fields(Part._kinds[kind])]
+    names = [f"{kind}.{field.name}" for field in dataclasses.fields(kinds.find(kind, Effect))]
     raise ValueError(f'{kind} takes tables or "none". For numbers, name a field: {" or ".join(names)}')

@@ -1,8 +1,9 @@
 """A sweep's table, and what is made of it."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from crossbar_sim import files, statistics
-from crossbar_sim.studies import journal
-from crossbar_sim.studies.runner import Failure
+from crossbar_sim.runs import journal
+from crossbar_sim.runs.failure import Failure
+from crossbar_sim.runs.folder import Folder
+from crossbar_sim.support import statistics
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -42,7 +44,8 @@ class Results:
     @classmethod
     def of(cls, axes: dict[str, list[Any]], outcomes: Mapping[Any, Any], folder: Path | None) -> "Results":
         """From the outcome for each (point, chip), in any order."""
-        keys, points = sorted(outcomes), pd.DataFrame(list(product(*axes.values())), columns=list(axes))
+        keys = sorted(outcomes)
+        points = pd.DataFrame(list(product(*axes.values())), columns=list(axes))
         table = points.iloc[[point for point, _ in keys]].reset_index(drop=True).assign(chip=[c for _, c in keys])
         found = [outcomes[key] for key in keys]
         scores = pd.DataFrame([{} if isinstance(outcome, Failure) else outcome for outcome in found], dtype=float)
@@ -83,8 +86,10 @@ class Results:
         With a ``threshold`` it adds the yield, the share of scored chips at or above it (or at or ``below`` it), and
         the ends of Wilson's 95% interval. Costs are given as means.
         """
-        metric, costs = self.metric(metric), [name for name in COSTS if name in self.metrics]
-        table, scores = self.table, self.table[metric]
+        metric = self.metric(metric)
+        costs = [name for name in COSTS if name in self.metrics]
+        table = self.table
+        scores = table[metric]
         by = [table[name] for name in self.axes] or np.zeros(len(table))
         points = scores.groupby(by, sort=False)
         columns: dict[str, Any] = {
@@ -96,7 +101,8 @@ class Results:
         if threshold is not None:
             n = columns["chips"].where(columns["chips"] > 0)
             share = (scores <= threshold if below else scores >= threshold).groupby(by, sort=False).sum() / n
-            centre, half = share + Z**2 / (2 * n), Z * (share * (1 - share) / n + Z**2 / (4 * n**2)) ** 0.5
+            centre = share + Z**2 / (2 * n)
+            half = Z * (share * (1 - share) / n + Z**2 / (4 * n**2)) ** 0.5
             low, high = (((centre + sign * half) / (1 + Z**2 / n)).clip(0, 1) for sign in (-1, 1))
             columns |= {"yield": share, "yield low": low.clip(upper=share), "yield high": high.clip(lower=share)}
         columns |= {name: table[name].groupby(by, sort=False).mean() for name in costs}
@@ -106,7 +112,8 @@ class Results:
         """Means with 95% intervals against the axis ``x``, by default the longest. Other axes give the curves."""
         from crossbar_sim.studies import plots
 
-        summary, name = self.summary(metric), f"Mean {self.metric(metric)}, with 95% interval"
+        summary = self.summary(metric)
+        name = f"Mean {self.metric(metric)}, with 95% interval"
         bounds = summary["mean"] - summary["margin"], summary["mean"] + summary["margin"]
         return plots.curves(summary, self._led_by(x), summary["mean"], *bounds, name)
 
@@ -148,18 +155,26 @@ class Results:
 
     def save(self, folder: str | os.PathLike[str], threshold: float | None = None) -> None:
         """Write results.csv and, if any chip has a score, summary.csv."""
-        write_csv(self.table, Path(folder, "results.csv"))
+        target = Folder(Path(folder))
+        target.save_table("results.csv", self.table)
         if self.metrics:
-            write_csv(self.summary(threshold=threshold), Path(folder, "summary.csv"))
+            target.save_table("summary.csv", self.summary(threshold=threshold))
 
-
-def write_csv(table: pd.DataFrame, path: Path) -> None:
-    """Write a table. Text that a spreadsheet would take for a formula gets an apostrophe in front."""
-
-    def as_text(cell: Any) -> Any:
-        return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
-
-    texts = table.select_dtypes(exclude=["number", "bool"]).columns
-    safe = table.assign(**{name: table[name].map(as_text) for name in texts}).rename(columns=as_text)
-    with files.replacing(path) as temporary:
-        safe.to_csv(temporary, index=False)
+    def save_figures(self, folder: str | os.PathLike[str], threshold: float | None = None) -> list[str]:
+        """Draw each figure that suits the sweep. Returns a sentence for each that has too many curves to draw."""
+        figures: dict[str, Callable[[], Figure]] = {}
+        if self.axes:
+            figures["means.png"] = self.plot
+        if len(self.axes) > 1:
+            figures["heat-map.png"] = self.plot_heat_map
+        if self.axes and threshold is not None:
+            figures["yield.png"] = partial(self.plot_yield, threshold)
+        if "energy" in self.metrics:
+            figures["energy.png"] = self.plot_energy
+        left_out = []
+        for name, draw in figures.items():
+            try:
+                Folder(Path(folder)).save_figure(name, draw())
+            except ValueError as error:
+                left_out.append(f"{name} is left out: {error}")
+        return left_out

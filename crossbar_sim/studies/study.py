@@ -8,17 +8,17 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
 
-from crossbar_sim import seeds
-from crossbar_sim.costs import UnitCosts
+from crossbar_sim.analysis.costs import UnitCosts
 from crossbar_sim.hardware import Hardware
-from crossbar_sim.settings import Count, Part, _encode, explain, settings
 from crossbar_sim.studies import grid
+from crossbar_sim.support import seeds
+from crossbar_sim.support.settings import Count, Part, encode, explain, settings
 
 MOST_CHIPS = 1_000_000  # over all points
 
 
 @settings
-class Network(Part):
+class Network(Part, kind="Network"):
     """One of the ensemble experiment's five LeNets, scored by its accuracy on the test set.
 
     Parameters
@@ -37,7 +37,7 @@ class Network(Part):
 
 
 @settings
-class Study(Part):
+class Study(Part, kind="Study"):
     """A grid of hardware, times a number of chips.
 
     Parameters
@@ -102,7 +102,7 @@ class Study(Part):
         return seeds.derive(self.seed, "chip", chip)
 
     def to_table(self) -> dict[str, Any]:
-        axes = {name: _encode(values) for name, values in self.grid.items()}
+        axes = {name: encode(values) for name, values in self.grid.items()}
         return super().to_table() | {"grid": axes}
 
     @classmethod

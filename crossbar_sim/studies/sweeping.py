@@ -11,14 +11,15 @@ import torch
 from torch import nn
 
 from crossbar_sim import models
-from crossbar_sim.costs import UnitCosts
+from crossbar_sim.analysis.costs import UnitCosts
+from crossbar_sim.devices.write_verify import WriteWarning
 from crossbar_sim.hardware import Hardware
-from crossbar_sim.models.devices import checked_device
+from crossbar_sim.models.processors import checked_device
 from crossbar_sim.models.structure import Selector
-from crossbar_sim.studies import grid, journal, runner
+from crossbar_sim.runs import journal, runner
+from crossbar_sim.studies import grid
 from crossbar_sim.studies.results import COSTS, Results
 from crossbar_sim.studies.study import Study
-from crossbar_sim.writing import WriteWarning
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -64,7 +65,8 @@ def sweep(
     if not (isinstance(study, Study) and isinstance(model, nn.Module) and callable(metric)):
         given = ", ".join(type(value).__name__ for value in (study, model, metric))
         raise TypeError(f"sweep takes a Study, a torch.nn.Module and a function of a chip, got {given}")
-    device, points = checked_device(device), study.points()
+    device = checked_device(device)
+    points = study.points()
     if calibration is None and (study.costs or any(point.dac_bits or point.adc_bits for point in points)):
         raise ValueError("calibration is needed, for the converters' ranges or for costs: pass some typical inputs")
     options = {
@@ -78,20 +80,18 @@ def sweep(
     keys = [(point, chip) for point in order for chip in range(study.chips)]
     axes = {name: [grid.label(value) for value in values] for name, values in study.grid.items()}
 
-    outcomes: dict[Any, Any] = {}
-    folder = None
-    if out is not None:
-        description = {"study": essence.to_table(), "axes": axes, "device": str(device)}
-        folder, outcomes = journal.collect(job, keys, out, description, client=client, progress=progress)
-    else:
+    if out is None:
+        outcomes = {}
         with closing(runner.run(job, keys, client)) as finished:
             for key, outcome in finished:
                 outcomes[key] = outcome
                 if progress:
                     progress(len(outcomes), len(keys))
-    results = Results.of(axes, outcomes, folder)
-    if folder is not None:
-        results.save(folder, study.threshold)
+        results = Results.of(axes, outcomes, None)
+    else:
+        with journal.start(out, {"study": essence.to_table(), "axes": axes, "device": str(device)}, job) as run:
+            results = Results.of(axes, run.gather(job, keys, client, progress), run.folder.path)
+            results.save(run.folder.path, study.threshold)
     if len(failed := results.failures):
         message = f"{len(failed):,} of {len(keys):,} chips failed, the first with {failed['error'].iloc[0]}"
         warnings.warn(message, FailureWarning, stacklevel=2)
@@ -114,8 +114,12 @@ class _Job:
         options: dict[str, Any],
         device: torch.device,
     ) -> None:
-        self.study, self.points, self.model, self.metric = study, points, model, metric
-        self.options, self.device = options, device
+        self.study = study
+        self.points = points
+        self.model = model
+        self.metric = metric
+        self.options = options
+        self.device = device
         self.latest: tuple[str, nn.Module] | None = None
 
     def calibrated(self, hardware: Hardware) -> nn.Module:
@@ -129,7 +133,9 @@ class _Job:
         return self.latest[1]
 
     def __call__(self, key: tuple[int, int]) -> dict[str, float]:
-        hardware, seed = self.points[key[0]], self.study.chip_seed(key[1])
+        point, number = key
+        hardware = self.points[point]
+        seed = self.study.chip_seed(number)
         with warnings.catch_warnings(action="ignore", category=WriteWarning):  # the row counts them
             chip = models.reprogram(self.calibrated(hardware), hardware, seed=seed)
         extras: dict[str, float] = {}

@@ -88,7 +88,7 @@ def test_templates_trained_on_a_folder_are_used(command, tmp_path):
 
 
 @pytest.mark.parametrize(("task", "number", "score"), [("edges", 1, "FOM"), ("segment", 2, "Dice")])
-def test_the_experiment_writes_its_tables_and_figures(task, number, score, command, tmp_path):
+def test_the_experiment_writes_its_tables_and_figures(task, number, score, command, tmp_path, monkeypatch):
     write_scenes(tmp_path / "data", task)
     quick(task).save("quick.toml")
     assert f"table-d{number}.csv" in command(f"cellular --{task} data --{task}-recipe quick.toml --draws 2 --out out")
@@ -103,12 +103,22 @@ def test_the_experiment_writes_its_tables_and_figures(task, number, score, comma
     assert hardware.min() < expected
     assert len(list(tmp_path.glob(f"out/{task}-*.png"))) == 3
 
+    # As if it had been killed before its last table: nothing is trained again, and the results are the same.
+    before = {path: path.read_bytes() for path in tmp_path.glob("out/*") if path.suffix in (".csv", ".jsonl")}
+    (tmp_path / "out" / f"{task}-hardware.csv").unlink()
+    journal = tmp_path / "out" / "journal.jsonl"
+    journal.write_text("".join(journal.read_text().splitlines(keepends=True)[:-1]))
+    monkeypatch.delattr("crossbar_sim.cellular.experiment.train")
+    command(f"cellular --{task} data --{task}-recipe quick.toml --draws 2 --out out")
+    assert {path: path.read_bytes() for path in before} == before
+
 
 def test_cellular_commands_do_not_import_torch(tmp_path, python):
     write_scenes(tmp_path, "edges")
     code = """
 import sys
-from crossbar_sim import cellular, cli
+from crossbar_sim import cellular
+from crossbar_sim import cli
 assert "numba" not in sys.modules
 cli.app(sys.argv[1:], standalone_mode=False)
 import crossbar_sim.cellular.plots

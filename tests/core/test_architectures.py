@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import crossbar_sim as xs
-from crossbar_sim.diagnostics import Probe
+from crossbar_sim.analysis.diagnostics import Probe
 from tests import reference
 
 DEVICE = xs.Hardware().device
@@ -25,10 +25,7 @@ def test_every_design_matches_the_reference(design, inputs, outputs, adc_bits, n
     effects = [xs.Variation(0.05), xs.StuckAt(0.01, 0.01), *[xs.Nonlinearity(0.2)] * nonlinear]
     hardware = xs.Hardware(tile=(33, 16), dac_bits=5, adc_bits=adc_bits, effects=effects, **design)
     array = xs.Crossbar(weights, hardware, calibration=x[:20], bias=rng.normal(size=outputs))
-    wanted, code = reference.read(array, x)
-    error, rounding = np.abs(array(x) - wanted), 1e-4 * np.abs(wanted).max()
-    assert (error <= 4 * code + rounding).all()
-    assert (error > rounding).sum() <= 2 + 0.1 * error.size
+    reference.assert_reads(array, x)
 
 
 @given(designs)

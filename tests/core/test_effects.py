@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import crossbar_sim as xs
-from crossbar_sim import programming
+from crossbar_sim.programming import writing
 
 DEVICE = xs.Hardware().device
 RANDOM = np.random.default_rng(0).normal(size=(200, 100))
@@ -35,7 +35,7 @@ def test_variation_is_relative_to_each_conductance():
 
 
 def test_draws_are_independent_and_have_their_distributions(rng):
-    devices = programming.nominal_devices(np.zeros((2, 64, 4096), np.float32), xs.Hardware(), 1)
+    devices = writing.nominal_devices(np.zeros((2, 64, 4096), np.float32), xs.Hardware(), 1)
     for draws, name in (devices.normal(rng), "norm"), (devices.uniform(rng), "uniform"):
         assert stats.kstest(draws.ravel(), name).statistic < 0.003
         z = stats.zscore(draws, axis=None)
@@ -80,7 +80,7 @@ def test_the_order_of_the_list_does_not_matter():
 def test_r_on_stays_below_r_off_at_half_spread():
     narrow = xs.Hardware.ideal(device=DEVICE.replace(r_off=300))
     for hardware in xs.Hardware.ideal(), narrow:
-        devices = programming.nominal_devices(np.zeros((2, 1000, 500), np.float32), hardware, 1)
+        devices = writing.nominal_devices(np.zeros((2, 1000, 500), np.float32), hardware, 1)
         xs.DeviceSpread(0.5, 0.5).apply(devices, np.random.default_rng(0))
         assert ((devices.r_on > 0) & (devices.r_on < devices.r_off)).all()
         if hardware is not narrow:
@@ -94,7 +94,7 @@ def ends(array):
 def test_endurance_follows_its_fit():
     assert ends(chip(xs.Endurance(9e3, spread=0), weights=ONES)) == pytest.approx([100, 2500])
     assert ends(chip(xs.Endurance(1e6, spread=0), weights=ONES))[0] == pytest.approx(175, rel=0.005)
-    devices = programming.nominal_devices(np.zeros((2, 1, 1), np.float32), xs.Hardware(), 1)
+    devices = writing.nominal_devices(np.zeros((2, 1, 1), np.float32), xs.Hardware(), 1)
     xs.Endurance(1e6, spread=0).apply(devices, np.random.default_rng(0))
     assert devices.r_off.mean() == pytest.approx(1204, rel=0.005)
     closed = ends(chip(xs.Endurance(1e30), weights=ONES))

@@ -13,15 +13,6 @@ seeds = st.integers(0, 2**32)
 effects = [xs.Variation(0.05), xs.StuckAt(0.01, 0.01)]
 
 
-def assert_matches(found, array, x):
-    """Rounding may move a tile's sum by one ADC code, but seldom does."""
-    wanted, code = reference.read(array, x)
-    error, rounding = np.abs(found - wanted), 2e-5 * np.abs(wanted).max() + 1e-30
-    tiles = -(-len(array.weights) // array.hardware.tile[0])
-    assert (error <= tiles * code + rounding).all()
-    assert (error > rounding).sum() <= 2 + 0.02 * tiles * error.size
-
-
 @given(
     st.integers(1, 300),
     st.integers(1, 150),
@@ -40,7 +31,7 @@ def test_ragged_shapes(inputs, outputs, batch, rows, dac_bits, adc_bits, column_
     )
     array = xs.Crossbar(weights, hardware, calibration=rng.normal(size=(20, inputs)), bias=bias, seed=seed)
     x = 1.3 * rng.normal(size=(batch, inputs)).astype(np.float32)  # some of it clips
-    assert_matches(array(x), array, x)
+    reference.assert_reads(array, x)
 
 
 @given(st.data(), st.integers(1, 3), st.integers(1, 9), st.sampled_from([5, 16, 128]), st.sampled_from([None, 8]))
@@ -86,12 +77,19 @@ def test_each_group_is_an_array_of_its_own(groups, channels, width, rows, bits):
     np.testing.assert_array_equal(whole(x), np.concatenate(parts, -1))
 
 
+@pytest.mark.parametrize("rows", [4, 128])
+def test_the_comparison_sees_a_single_code_among_many_tiles(rows, rng):
+    weights, x = rng.normal(size=(256, 30)), rng.normal(size=(40, 256))
+    array = xs.Crossbar(weights, xs.Hardware(tile=(rows, 64)), calibration=x)
+    _, slack = reference.read(array, x)
+    assert (slack < 0.5 * array.calibration.adc_range / 127).mean() > 0.8
+
+
 def test_work_that_threads_share_matches_too(rng):
     weights, x = rng.normal(size=(400, 333)), rng.normal(size=(1001, 400)).astype(np.float32)
     array = xs.Crossbar(weights, xs.Hardware(effects=effects), calibration=x)
-    y = array(x)
-    assert_matches(y, array, x)
-    np.testing.assert_array_equal(array(x[:3]), y[:3])  # here the threads split the columns
+    reference.assert_reads(array, x)
+    np.testing.assert_array_equal(array(x[:3]), array(x)[:3])  # here the threads split the columns
 
 
 @pytest.mark.parametrize(("dac_bits", "adc_bits"), [(None, None), (8, 11)])

@@ -1,14 +1,17 @@
 import copy
+import io
 import json
 import pickle
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import safetensors.numpy
 
 import crossbar_sim as xs
-from crossbar_sim import storage
+from crossbar_sim.support import storage
+from tests.compatibility import cases
 
 STORED = Path(__file__).parent.parent / "stored"
 EFFECTS = [xs.StuckAt(0.05, 0.05), xs.Variation(0.1), xs.Retention(473), xs.ReadNoise(0.05)]
@@ -98,3 +101,43 @@ def test_a_failed_write_loses_nothing(failure, array, path, monkeypatch):
     with pytest.raises(failure):
         array.save(path)
     assert [file.read_bytes() for file in path.parent.iterdir()] == [before]
+
+
+def test_an_array_owns_its_weights(tmp_path):
+    table = pd.DataFrame(np.ones((3, 2), np.float32))
+    source = np.ones(2, np.float32)
+    bias = source.view()
+    bias.flags.writeable = False
+    array = xs.Crossbar(table, xs.Hardware.ideal(), bias=bias)
+    table.iloc[0, 0] = source[0] = 5
+    array.save(tmp_path / "array")
+    for twin in xs.Crossbar.load(tmp_path / "array"), array.reprogram():
+        np.testing.assert_allclose(twin(np.ones(3)), [4, 4], rtol=1e-6)
+    for name in "weights", "hardware", "seed", "calibration", "correction":
+        with pytest.raises(AttributeError):
+            setattr(array, name, None)
+    with pytest.raises(ValueError, match="WRITEABLE"):
+        array.weights.flags.writeable = True
+
+
+def names_in(value):
+    """Our names that a pickle of ``value`` depends on."""
+    names = set()
+
+    class Recorder(pickle.Unpickler):
+        def find_class(self, module, name):
+            names.add(f"{module}.{name}")
+            return super().find_class(module, name)
+
+    Recorder(io.BytesIO(pickle.dumps(value))).load()
+    return {name for name in names if name.startswith("crossbar_sim")}
+
+
+def test_a_pickle_names_no_module_that_may_move(array):
+    assert names_in([array, cases.settings()]) == {"crossbar_sim.pickles.restore"}
+
+
+def test_a_newer_pickle_is_refused(array):
+    restore, (kind, version, *state) = array.__reduce__()
+    with pytest.raises(ValueError, match="upgrade"):
+        restore(kind, version + 1, *state)

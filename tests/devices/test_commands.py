@@ -3,8 +3,8 @@ import pytest
 from typer.testing import CliRunner
 
 import crossbar_sim as xs
+from crossbar_sim.analysis.device_plots import device_figure
 from crossbar_sim.cli import app
-from crossbar_sim.portrait import portrait
 from tests.devices.test_fitting import DEVICE, SINE, TIME, trace
 from tests.devices.test_levels import DEVICE as LEVELS
 
@@ -48,13 +48,22 @@ def test_an_unknown_device_lists_the_presets():
         (xs.Hardware(device=LEVELS), ["As", "Ageing"]),
     ],
 )
-def test_a_portrait_shows_what_the_hardware_models(hardware, titles):
-    assert [axes.get_title().split()[0].strip(",:") for axes in portrait(hardware).axes if axes.get_title()] == titles
+def test_a_devices_figure_shows_what_the_hardware_models(hardware, titles):
+    assert [
+        axes.get_title().split()[0].strip(",:") for axes in device_figure(hardware).axes if axes.get_title()
+    ] == titles
 
 
 @pytest.mark.parametrize("name", ["pt-hf-ti", "ferroelectric", "memtorch"])
-def test_the_pulses_of_a_portrait_cross_the_whole_window(name):
+def test_the_pulses_of_the_figure_cross_the_whole_window(name):
     device = xs.VTEAM.preset(name)
-    up, down = (line.get_ydata() for line in portrait(xs.Hardware(device=device, v_read=0.01)).axes[1].lines)
+    up, down = (line.get_ydata() for line in device_figure(xs.Hardware(device=device, v_read=0.01)).axes[1].lines)
     assert (up[-1], down[-1]) == pytest.approx((1e6 * device.g_on, 1e6 * device.g_off))
     assert len(np.unique(up)) > 30
+
+
+def test_an_error_names_a_parameter_in_python_and_an_option_on_the_command_line(command, tmp_path):
+    (tmp_path / "sweep.csv").write_text("Time (s),Voltage (V),Current\n0,1,2\n1,2,3\n")
+    with pytest.raises(ValueError, match="Give `current_unit`"):
+        xs.measured.read_sweep(xs.measured.read_table(tmp_path / "sweep.csv"))
+    assert "Give --current-unit" in command("fit", tmp_path / "sweep.csv", fails=True)

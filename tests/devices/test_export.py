@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import crossbar_sim as xs
-from crossbar_sim import mapping
+from crossbar_sim.reading import routes
 
 DEVICE = xs.GenericDevice(r_on=1e3, r_off=1e5)
 
@@ -76,7 +76,7 @@ def test_every_plane_has_tiles_and_wires_of_its_own(fields, planes):
     wired = np.zeros((planes, 6, 4), np.float32)
     for tile in xs.export.tiles(array):
         wired[tile.plane, tile.rows, tile.columns] = tile.wires.transfer(tile.conductance)
-    expected = mapping.fractions(wired, array.hardware) * np.abs(array.weights).max()
+    expected = routes.fractions(wired, array.hardware) * np.abs(array.weights).max()
     np.testing.assert_allclose(array(np.eye(6)), expected, atol=1e-6)
 
 

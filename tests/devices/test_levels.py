@@ -84,14 +84,14 @@ def test_every_layout_gives_the_same_device(text, options, tmp_path):
 @pytest.mark.parametrize(
     ("text", "options", "message"),
     [
-        (lines(MICRO.ravel()), {}, "--layout"),
-        (lines(MICRO.ravel()), CYCLE | {"unit": None}, "--unit"),
-        (lines(MICRO.ravel()), CYCLE | {"unit": "mohm"}, "--unit must be"),
+        (lines(MICRO.ravel()), {}, "`layout`"),
+        (lines(MICRO.ravel()), CYCLE | {"unit": None}, "`unit`"),
+        (lines(MICRO.ravel()), CYCLE | {"unit": "mohm"}, "`unit` must be"),
         (lines(MICRO.ravel()), CYCLE | {"unit": "S"}, "line 1.*Check the unit"),
         (lines(MICRO.ravel()), CYCLE, "within the levels"),
         (lines(MICRO.ravel()[1:]), CYCLE, "11 readings"),
         (lines(-MICRO.ravel()), CYCLE, "line 1"),
-        (lines(MICRO.ravel()).replace(".", ","), CYCLE, "--decimal"),
+        (lines(MICRO.ravel()).replace(".", ","), CYCLE, "`decimal`"),
         (lines(MICRO.T, "{},{},{}"), {"layout": "columns"}, "under a name"),
         ("Level,G (uS)\n1,5\n,6\n2,7\n", {}, "line 3.*level is missing"),
         ("Level,G (uS)\nlow,5\nlow.,6\nLOW,5\nhigh,70\nhigh,71\n", {}, "'low.' has one reading"),

@@ -59,11 +59,11 @@ def test_resaved_files_give_the_same_sweep(text, tmp_path):
 @pytest.mark.parametrize(
     ("text", "message", "table", "options"),
     [
-        (CLEAN.replace(" (mA)", ""), "'Current' states no unit. Give --current-unit", {}, {"current_unit": "mA"}),
-        (CLEAN.replace("Time (s)", "Stamp"), "--time", {}, {"time": "stamp", "time_unit": "s"}),
-        (CLEAN.replace("Time (s)", "Item"), "--step", {}, {"step": 0.5}),
-        (CLEAN.replace("Time (s)", "V set (V)"), "several columns .* --voltage", {}, {"voltage": 2, "step": 0.5}),
-        (CLEAN.encode("utf-16"), "--encoding", {"encoding": "utf-16"}, {}),
+        (CLEAN.replace(" (mA)", ""), "'Current' states no unit. Give `current_unit`", {}, {"current_unit": "mA"}),
+        (CLEAN.replace("Time (s)", "Stamp"), "`time`", {}, {"time": "stamp", "time_unit": "s"}),
+        (CLEAN.replace("Time (s)", "Item"), "`step`", {}, {"step": 0.5}),
+        (CLEAN.replace("Time (s)", "V set (V)"), "several columns .* `voltage`", {}, {"voltage": 2, "step": 0.5}),
+        (CLEAN.encode("utf-16"), "`encoding`", {"encoding": "utf-16"}, {}),
         (
             BODY,
             "no column could be the voltage",
@@ -90,8 +90,8 @@ def test_what_is_unclear_is_asked_for_by_name(text, message, table, options, tmp
         (CLEAN + "2,1,9.91E37\n", "line 5.*failed reading"),
         (CLEAN + "0.2,1,1\n", "line 5.*time goes back"),
         (CLEAN + "Mean,1,1\n", "line 5.*Mean"),
-        (CLEAN.replace("(mA)", "(mA/cm2)"), "--current-unit"),
-        ("t (s);V (V);I (A)\n0;1.250;2\n1;2.500;3\n", "1.250 .* --decimal"),
+        (CLEAN.replace("(mA)", "(mA/cm2)"), "`current_unit`"),
+        ("t (s);V (V);I (A)\n0;1.250;2\n1;2.500;3\n", "1.250 .* `decimal`"),
         (CLEAN.replace(",", ";") + "2;1;0,5\n", "line 5.*'0,5'"),
     ],
 )
@@ -101,7 +101,7 @@ def test_bad_files_name_the_line_and_the_cause(text, message, tmp_path):
 
 
 def test_a_unit_may_not_contradict_the_header(tmp_path):
-    with pytest.raises(ValueError, match="is in mA, but --current-unit says A"):
+    with pytest.raises(ValueError, match="is in mA, but `current_unit` says A"):
         load(tmp_path, CLEAN, current_unit="A")
 
 
@@ -120,7 +120,7 @@ def test_workbooks(tmp_path):
     assert is_clean(measured.read_sweep(measured.read_table(path)))
     book.create_sheet("Settings").append(["Compliance", 0.01])
     book.save(path)
-    with pytest.raises(ValueError, match=r"Run 1.*Settings.*--sheet"):
+    with pytest.raises(ValueError, match=r"Run 1.*Settings.*`sheet`"):
         measured.read_table(path)
     assert is_clean(measured.read_sweep(measured.read_table(path, sheet="run 1")))
     path.write_text(CLEAN)
@@ -140,7 +140,7 @@ def test_numbers_are_read_exactly_or_not_at_all(tmp_path_factory, rows, marks, s
     try:
         table = measured.read_table(path)
     except ValueError as error:
-        if "--decimal" not in str(error):
+        if "`decimal`" not in str(error):
             raise
         table = measured.read_table(path, decimal=decimal)
     np.testing.assert_array_equal([table.numbers(column) for column in range(3)], np.transpose(rows))

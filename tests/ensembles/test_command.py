@@ -1,3 +1,7 @@
+import subprocess
+import sys
+import time
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -32,8 +36,29 @@ def test_the_main_job_writes_its_results_and_can_be_repeated(command, digits, tm
     assert trials["single"].mean() < pd.read_csv(tmp_path / "networks.csv")["ideal chip"].mean()
     assert all(Image.open(tmp_path / f"figure3{part}.png").width > 500 for part in "abc")
 
-    command("ensemble", "--config", tmp_path / "config.toml", *data)
-    assert (tmp_path / "run-2" / "trials.csv").read_text() == (tmp_path / "trials.csv").read_text()
+    command("ensemble", "--config", tmp_path / "config.toml", "--data-dir", digits, "--out", tmp_path / "again")
+    assert (tmp_path / "again" / "trials.csv").read_text() == (tmp_path / "trials.csv").read_text()
+
+
+def test_the_main_job_resumes_after_it_is_killed(command, digits, tmp_path):
+    xs.Hardware(device="pcm").save(tmp_path / "pcm.toml")
+    line = ["ensemble", "--dataset", "mnist", "--trials", "6", "--epochs", "2", "--seed", "7", "--data-dir", digits]
+    line += ["--hardware", tmp_path / "pcm.toml", "--out"]
+    command(*line, tmp_path / "whole")
+
+    journal = tmp_path / "killed" / "journal.jsonl"
+    with subprocess.Popen([sys.executable, "-m", "crossbar_sim", *line, journal.parent]) as process:
+        while process.poll() is None and not (journal.exists() and journal.read_text().count("\n") >= 3):
+            time.sleep(0.01)
+        process.kill()
+    kept = journal.read_text()
+    assert not (journal.parent / "table1.csv").exists()
+
+    command(*line, journal.parent)
+    assert journal.read_text().startswith(kept)
+    assert journal.read_text() == (tmp_path / "whole" / "journal.jsonl").read_text()
+    for name in "trials.csv", "sweep.csv", "table1.csv":
+        assert (journal.parent / name).read_text() == (tmp_path / "whole" / name).read_text()
 
 
 def test_the_main_job_takes_a_device_that_refuses_some_of_the_papers_effects(command, digits, tmp_path):

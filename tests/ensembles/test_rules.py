@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import crossbar_sim as xs
-from crossbar_sim import ensembles, statistics
+from crossbar_sim import ensembles
+from crossbar_sim.support import statistics
 
 
 def by_the_book(method, rows, accuracies):

@@ -77,7 +77,7 @@ def test_a_damaged_file_is_named(suffix, damage, message, folder):
 
 def test_a_failed_download_says_what_to_do(monkeypatch, tmp_path):
     monkeypatch.setattr("torchvision.datasets.MNIST.mirrors", [tmp_path.as_uri() + "/"])
-    with pytest.raises(OSError, match=r"could not get mnist.*--data-dir"):
+    with pytest.raises(OSError, match=r"could not get mnist.*`folder`"):
         models.load_dataset("mnist")
 
 

@@ -14,7 +14,7 @@ from torch import nn
 
 import crossbar_sim as xs
 from crossbar_sim.models import products
-from crossbar_sim.models.devices import checked_device
+from crossbar_sim.models.processors import checked_device
 from tests.core.test_architectures import designs
 
 pytest.importorskip("triton")

@@ -84,3 +84,12 @@ def test_a_file_of_another_model_is_refused(change, chip, tmp_path):
 def test_a_float_state_dict_is_not_taken_for_a_chips(chip, model):
     with pytest.raises(RuntimeError, match=r"Missing key.*conv\.crossbar"):
         chip.load_state_dict(model.state_dict())
+
+
+def test_a_crossbar_taken_from_a_chip_keeps_its_weights(chip):
+    array = models.crossbars(chip)["head.0"]
+    before = array.weights.copy()
+    chip.head[0].weight.data.mul_(2)
+    chip.state_dict()["head.0.crossbar.weights"].zero_()
+    assert (xs.Crossbar.from_state(array.state()).weights == before).all()
+    assert (models.crossbars(chip)["head.0"].weights == 2 * before).all()

@@ -62,9 +62,10 @@ def test_retraining_wins_back_half(run):
 
 
 def test_each_non_ideality_costs_something(run):
-    together, *without = run("ensemble_ablation")
-    assert len(without) == 4
-    assert together < np.mean(without)
+    accuracies, errors = np.reshape(run("ensemble_ablation"), (5, 2)).T
+    together, no_faults, _, no_wear, no_retention = accuracies  # the 8 levels cost less than chips differ by
+    assert min(no_faults, no_wear, no_retention) > together + 1.5
+    assert (errors[1:] < errors[0]).all()
 
 
 @pytest.mark.parametrize(

@@ -16,9 +16,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import crossbar_sim as xs
-from crossbar_sim import cellular, reader
+from crossbar_sim import cellular
 from crossbar_sim.cellular import integrators
 from crossbar_sim.kernels import cell_row, cells, dac, gates, read, recurrence, telegraph
+from crossbar_sim.reading import reader
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
 

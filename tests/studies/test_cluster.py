@@ -10,8 +10,8 @@ import pandas as pd
 import psutil
 import pytest
 
-from crossbar_sim import seeds
 from crossbar_sim.studies import Results, connect, run, sweep
+from crossbar_sim.support import seeds
 from tests.conftest import ROOT
 from tests.studies.conftest import STUDY, WORKLOAD, small_experiment
 

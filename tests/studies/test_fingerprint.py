@@ -1,6 +1,6 @@
 import pytest
 
-from crossbar_sim.studies.fingerprint import fingerprint
+from crossbar_sim.runs.fingerprint import fingerprint
 
 CODE = """
 import functools, threading, numpy as np, torch

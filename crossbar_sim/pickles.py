@@ -1,0 +1,22 @@
+"""The one name of ours that a pickle holds.
+
+A pickle usually names each class by its module, and breaks when that module moves. Ours name ``restore`` and a kind,
+and carry the same versioned state as files do. So this module must never move, and a kind must never be dropped.
+"""
+
+import pkgutil
+from typing import Any
+
+_RESTORERS = {
+    "settings": "crossbar_sim.support.settings:unpickle",
+    "crossbar": "crossbar_sim.crossbar:unpickle",
+    "layer": "crossbar_sim.models.registry:blank_layer",
+    "layer array": "crossbar_sim.models.arrays:unpickle",
+}
+
+
+def restore(kind: str, *state: Any) -> Any:
+    """Make the object whose ``__reduce__`` gave this kind and state."""
+    if kind not in _RESTORERS:
+        raise ValueError(f"this version of crossbar-sim cannot open a pickled {kind}: upgrade it")
+    return pkgutil.resolve_name(_RESTORERS[kind])(*state)

@@ -1,0 +1,191 @@
+"""Packing matrices, their converters and their noise into the tables of the read kernel."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from crossbar_sim.kernels import layout, telegraph
+from crossbar_sim.kernels.layout import records
+from crossbar_sim.kernels.target import LANES
+from crossbar_sim.reading.converters import Adc, Dac
+from crossbar_sim.reading.convolution import Convolution
+
+Floats = NDArray[np.float32]
+
+FIXED_POINT = 127 * 256 + 127  # the largest weight code: it also splits into two signed bytes
+INT32 = 2**31 - 1
+RUN = 1024  # inputs that the DAC converts in one loop, at least
+
+
+class TrapDepths(NamedTuple):
+    """The entries of a matrix that have a trap."""
+
+    places: NDArray[np.int64]  # flat indices
+    depths: Floats  # what each trap adds to its entry while it is filled
+
+
+class TrapClock(NamedTuple):
+    """When traps fill and empty."""
+
+    seed: int
+    filled: float  # the mean number of reads that a trap stays so
+    empty: float
+
+
+class Term(NamedTuple):
+    """A matrix whose tile columns each have an ADC, and the weight of their codes in the digital sum."""
+
+    matrix: Floats
+    adc: Adc = Adc()
+    weight: float = 1.0
+    variances: Floats | None = None  # of the entries, from read to read
+    traps: TrapDepths | None = None
+
+
+class Packing:
+    """Lays terms out for the kernel, which computes:
+
+        gains * (sum over terms and tiles of weight * adc(dac(x) @ matrix + noise) - digital_offset * sum of dac(x))
+        + offsets
+
+    Where the converters allow it, matrices are held in 16-bit fixed point, and otherwise in float32.
+    """
+
+    def __init__(
+        self, terms: Sequence[Term], convolution: Convolution, *, tile_rows: int, dac: Dac, digital_offset: float = 0.0
+    ) -> None:
+        self.terms = terms
+        self.convolution = convolution
+        self.dac = dac
+        self.digital_offset = digital_offset
+        self.inputs, self.outputs = terms[0].matrix.shape
+        self.channels = convolution.channels((self.inputs, self.outputs))
+        self.tile_rows = min(tile_rows, self.inputs)
+        self.tiles = -(-self.inputs // self.tile_rows)  # down the matrix
+        self.bits = dac.serial_bits or 1  # passes that one input takes
+        self.noisy = terms[0].variances is not None
+        self.drive = 1 if dac.serial else dac.top  # the largest code on a row
+        self.integer = (
+            0 < dac.top < 2**14
+            and dac.curve is None
+            and (not self.noisy or self.drive < 128)  # noise needs the squares of the codes in int16 too
+            and 0 < terms[0].adc.top < 2**11
+            and self.tile_rows * self.drive * FIXED_POINT <= INT32
+        )
+        self.plan = layout.plan(
+            (self.inputs, self.outputs),
+            tile_rows=self.tile_rows,
+            run=convolution.run(self.channels),
+            groups=convolution.groups,
+            group_channels=self.channels // convolution.groups,
+            pair=2 if self.integer else 1,
+        )
+        self.units = [_peak(term.matrix) / FIXED_POINT if self.integer else 1.0 for term in terms]
+
+    def packed(self, gains: ArrayLike, offsets: ArrayLike) -> layout.Packed:
+        """All the tables but those of the traps. ``gains`` and ``offsets`` are one value, or one for each column."""
+        terms, dac, plan = self.terms, self.dac, self.plan
+        weights = layout.pack([self._entries(t.matrix, unit) for t, unit in zip(terms, self.units, strict=True)], plan)
+
+        # The digital sum counts in codes of the first term's ADC.
+        adc_scales = np.array([one.adc.scale for one in terms])
+        codes_per_product = adc_scales / (1 / dac.limit if dac.serial else dac.scale)
+        significance = np.array([one.weight for one in terms]) * adc_scales[0] / adc_scales
+        term, tile, bit = np.indices((len(terms), self.tiles, self.bits)).reshape(3, -1)  # of each pass
+        passes = records(
+            layout.PASS,
+            first_step=plan.tile_steps[tile],
+            end_step=plan.tile_steps[tile + 1],
+            matrix_start=term * (weights.size // len(terms)),
+            bit=bit,
+            scale=(codes_per_product * self.units)[term],
+            weight=significance[term] * (2.0**bit / dac.top if dac.serial else 1),
+        )
+
+        variances = weights[:0]
+        sigmas = np.zeros((1, 1))
+        if noises := [self._variances(one.variances) for one in terms if one.variances is not None]:
+            variances = layout.pack([entries for entries, _ in noises], plan)
+            sigmas = np.sqrt([units for _, units in noises])[term, tile] * codes_per_product[term, None]
+        ones = np.broadcast_to(plan.rows[:, None] >= 0, (len(plan.rows), LANES, plan.rows.shape[1]))
+        return layout.Packed(
+            weights=weights,
+            variances=variances,
+            sigmas=self._by_column(sigmas, len(sigmas)),
+            gains=self._by_column(np.divide(gains, adc_scales[0], dtype=np.float64)),
+            offsets=self._by_column(offsets),
+            passes=passes,
+            vectors=plan.vectors,
+            panels=plan.panels,
+            dac_scales=np.full((-(-RUN // self.channels), self.channels), dac.scales).ravel(),
+            curve=np.zeros(0, np.float32) if dac.curve is None else dac.curve,
+            ones=ones.astype(weights.dtype).ravel() if self.digital_offset else None,
+            tile_steps=plan.tile_steps,
+            ones_weight=-self.digital_offset * float(adc_scales[0]) / dac.scale,
+            code_plane=dac.serial_bits or int(dac.curve is not None),
+            dac_top=float(dac.top),
+            adc_top=float(terms[0].adc.top),
+            serial_bits=dac.serial_bits,
+            diagonal=plan.diagonal or None,
+        )
+
+    def traps(self, clock: TrapClock) -> telegraph.Traps:
+        """The terms' traps, sorted by the tile column that they add to."""
+        found = {index: term.traps for index, term in enumerate(self.terms) if term.traps}
+        rows, columns = np.divmod(np.concatenate([traps.places for traps in found.values()]), self.outputs)
+        terms = np.concatenate([np.full(len(traps.places), index) for index, traps in found.items()])
+        depths = np.concatenate([traps.depths / np.float32(self.units[index]) for index, traps in found.items()])
+        first_passes = (terms * self.tiles + rows // self.tile_rows) * self.bits
+        tile_columns = first_passes * self.outputs + columns
+        order = np.argsort(tile_columns, kind="stable")
+        used, counts = np.unique(tile_columns, return_counts=True)
+
+        groups = self.convolution.groups
+        step, place = np.nonzero(self.plan.rows >= 0)
+        beyond = place + np.arange(groups)[:, None] * (self.channels // groups)
+        patch_inputs = columns // (self.outputs // groups) * self.inputs + rows
+        sources, source_of_trap = np.unique(patch_inputs[order], return_inverse=True)
+        rate = 1 / clock.filled + 1 / clock.empty
+        return telegraph.Traps(
+            sources=records(telegraph.SOURCE, step=step, beyond=beyond)[sources],
+            columns=records(
+                telegraph.COLUMN, first_pass=used // self.outputs, column=used % self.outputs, end=np.cumsum(counts)
+            ),
+            inputs=source_of_trap,
+            depths=depths[order],
+            known=np.zeros(len(order), telegraph.STATE),
+            seed=clock.seed,
+            rate=rate,
+            duty=1 / clock.empty / rate,
+        )
+
+    def _by_column(self, values: ArrayLike, rows: int = 1) -> Floats:
+        padded = np.zeros((rows, self.outputs + LANES), np.float32)
+        padded[:, : self.outputs] = values
+        return padded.ravel()
+
+    def _entries(self, values: Floats, unit: float | Floats) -> NDArray:
+        if not self.integer:
+            return values
+        scaled = values * np.float32(1 / unit)
+        return np.rint(scaled, out=scaled).astype(np.int16)
+
+    def _variances(self, variances: Floats) -> tuple[NDArray, NDArray[np.float64]]:
+        """The entries, and a unit for each tile column: in fixed point, the finest at which its sum cannot overflow."""
+        if not self.integer:
+            return variances, np.ones((self.tiles, self.outputs))
+        codes = np.empty(variances.shape, np.int16)
+        units = []
+        budget = INT32 // self.drive**2 - self.tile_rows  # less what rounding can add
+        for first in range(0, len(variances), self.tile_rows):
+            tile = variances[first : first + self.tile_rows]
+            unit = np.maximum(tile.sum(axis=0, dtype=np.float64) / budget, tile.max(axis=0) / FIXED_POINT)
+            units.append(np.maximum(unit, 1e-30))
+            codes[first : first + self.tile_rows] = self._entries(tile, units[-1])
+        return codes, np.array(units)
+
+
+def _peak(matrix: Floats) -> float:
+    return max(float(matrix.max()), -float(matrix.min())) or 1.0

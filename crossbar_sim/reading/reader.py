@@ -1,0 +1,131 @@
+"""Feeds inputs to the read kernel."""
+
+import copy
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from crossbar_sim.kernels import layout
+from crossbar_sim.kernels.gates import GATES
+from crossbar_sim.kernels.read import read
+from crossbar_sim.kernels.recurrence import recur
+from crossbar_sim.kernels.telegraph import Traps, advance
+from crossbar_sim.kernels.threads import launch
+from crossbar_sim.reading.converters import Dac
+from crossbar_sim.reading.convolution import Convolution
+from crossbar_sim.reading.packing import Packing, Term, TrapClock
+from crossbar_sim.support import checks
+
+Floats = NDArray[np.float32]
+
+CHUNK = 1 << 20  # outputs held at a time while measuring
+PARALLEL_PRODUCTS = 1 << 17  # below this, waking a thread costs more than it saves
+
+
+class Reader:
+    """Computes a ``Packing``'s formula, for any number of inputs. Nothing that a read does changes its results."""
+
+    def __init__(
+        self, packing: Packing, *, gains: ArrayLike = 1.0, offsets: ArrayLike = 0.0, clock: TrapClock | None = None
+    ) -> None:
+        self.convolution = packing.convolution
+        self.channels, self.outputs = packing.channels, packing.outputs
+        self.dac = packing.dac
+        self.packed = packing.packed(gains, offsets)
+        self.traps = packing.traps(clock) if clock else None
+        self.noisy = packing.noisy
+        self.terms = len(packing.terms)
+        self.rows = packing.plan.rows
+        self.tile_rows = packing.tile_rows
+        self.products = packing.terms[0].matrix.size * self.terms * packing.bits  # in one read
+        self._gathers: dict[tuple[int, ...], tuple[layout.Gather, tuple[int, ...]]] = {}
+        self._latest = 0, self.traps  # a read, and the traps as they were then
+
+    @classmethod
+    def exact(cls, matrix: Floats, convolution: Convolution) -> "Reader":
+        """``x @ matrix`` in float."""
+        return cls(Packing([Term(matrix)], convolution, tile_rows=128, dac=Dac()))  # short sums keep float32 accurate
+
+    def chunks(self, x: NDArray) -> Iterator[NDArray]:
+        """``x`` in parts whose outputs are small."""
+        outputs = self.count(x.shape) * self.outputs
+        if outputs:
+            images = x.reshape(-1, *x.shape[-len(self.convolution.kernel) - 1 :])
+            yield from np.array_split(images, min(len(images), 1 + outputs // CHUNK))
+
+    def currents(self, x: NDArray) -> Iterator[tuple[int, Floats]]:
+        """For each part of ``x`` and each pass: the index of its term, and its output alone, unweighted."""
+        single = copy.copy(self)
+        passes = self.packed.passes.copy()
+        passes["weight"] = 1
+        for chunk in self.chunks(x):
+            for at in range(len(passes)):
+                single.packed = self.packed._replace(passes=passes[at : at + 1], ones=None)
+                yield at * self.terms // len(passes), single(chunk)
+
+    def count(self, shape: tuple[int, ...]) -> int:
+        """The reads that an input of ``shape`` takes: one for each patch."""
+        batch, size = self.convolution.split(shape, self.channels)
+        return math.prod(batch) * len(self.gather(size)[0].patches)
+
+    def gather(self, size: tuple[int, ...]) -> tuple[layout.Gather, tuple[int, ...]]:
+        """Where the patches of an input of ``size`` lie, and the size of the output."""
+        found = self._gathers.get(size)
+        if found is None:
+            found = self.convolution.gather(size, self.channels, self.rows[:, 0])
+            self._gathers = {size: found}
+        return found
+
+    def __call__(self, x: NDArray, seed: int = 0, reads: int = 0) -> Floats:
+        """Read ``x``, (..., *size, channels). Its first patch draws its noise as read number ``reads``."""
+        batch, size = self.convolution.split(x.shape, self.channels)
+        gather, output = self.gather(size)
+        images = math.prod(batch)
+        lines = len(gather.lines)
+        out = np.empty((images * len(gather.patches), self.outputs), np.float32)
+        if images:
+            planar = np.moveaxis(x, -1, len(batch)) if size and not x.flags.c_contiguous else None
+            if planar is not None and planar.flags.c_contiguous:
+                flat = _floats(planar).reshape(images, self.channels, lines, -1)
+            else:
+                flat = _floats(x).reshape(images, 1, lines, -1)
+            if launch(read, flat, *self._arguments(gather, seed, reads), out, parallel=self._worth_sharing(len(out))):
+                checks.finite("the input", x, np.float32)
+        return out.reshape(*batch, *output, self.outputs)
+
+    def recur(
+        self, gates: str, drives: Floats, steps: NDArray[np.int64], state: Floats, seed: int, reads: int
+    ) -> Floats:
+        """Feed the array's output back to it through ``GATES[gates]``, as ``kernels.recurrence.recur`` describes."""
+        checks.finite("the state", state, np.float32)
+        out = np.empty((len(drives), self.channels), np.float32)
+        array = self._arguments(self.gather(())[0], seed, reads)
+        arguments = list(GATES).index(gates), _floats(drives), steps, state, out, array
+        if launch(recur, *arguments, parallel=self._worth_sharing(state.shape[1])):
+            checks.finite("the state", state, np.float32)
+        return out
+
+    def _worth_sharing(self, samples: int) -> bool:
+        return (samples + 3) * self.products > PARALLEL_PRODUCTS
+
+    def _arguments(self, gather: layout.Gather, seed: int, reads: int) -> tuple[Any, ...]:
+        return gather, self.packed, seed if self.noisy else None, self._traps_at(reads), reads
+
+    def _traps_at(self, read: int) -> Traps | None:
+        """The traps with their states, which take far longer to find afresh than to follow from an earlier read."""
+        since, traps = self._latest
+        if start := traps if since <= read else self.traps:
+            traps = start._replace(known=advance(start, read))
+            self._latest = read, traps
+        return traps
+
+
+def _floats(x: NDArray) -> Floats:
+    """``x`` as the one kind of array that the kernel is compiled for."""
+    if x.dtype == np.float32 and x.flags.carray:
+        return x
+    with np.errstate(over="ignore"):
+        return x.astype(np.float32, order="C")
