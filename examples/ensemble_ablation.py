@@ -17,6 +17,5 @@ for left_out in None, *HARDWARE.effects:
     score = np.mean([xs.models.accuracy(chip, data.test) for chip in chips])
     arrays = [array for chip in chips for array in xs.models.crossbars(chip).values()]
     error = np.mean([np.std(array.effective_weights - array.weights) / np.std(array.weights) for array in arrays])
-    print(
-        f"{f'without {type(left_out).__name__}' if left_out else 'all four':22}accuracy {score:.2%}, error of the weights {error:.1%}"
-    )
+    label = f"without {type(left_out).__name__}" if left_out else "all four"
+    print(f"{label:22}accuracy {score:.2%}, error of the weights {error:.1%}")
