@@ -41,4 +41,5 @@ from .effects import Wires as Wires
 from .hardware import Hardware as Hardware
 from .models import convert as convert
 from .programming.calibration import Calibration as Calibration
+from .reading.clipping import ClippingWarning as ClippingWarning
 from .reading.convolution import Convolution as Convolution

@@ -1,5 +1,6 @@
 """The public face of one array: a matrix programmed onto tiles of memristor pairs."""
 
+import math
 import os
 from collections.abc import Mapping
 from dataclasses import replace
@@ -17,9 +18,10 @@ from crossbar_sim.programming.product import Product
 from crossbar_sim.programming.programmed import Programmed
 from crossbar_sim.programming.retuning import Retuner
 from crossbar_sim.programming.writing import WriteSummary
-from crossbar_sim.reading.clock import NoiseClock
+from crossbar_sim.reading.clipping import ClippingAlarm
+from crossbar_sim.reading.clock import NoiseClock, worker_offset
 from crossbar_sim.reading.convolution import Convolution
-from crossbar_sim.reading.reader import Reader
+from crossbar_sim.reading.reader import Reader, Reads
 from crossbar_sim.support import checks, seeds, storage
 
 Floats = NDArray[np.float32]
@@ -74,12 +76,20 @@ class Crossbar:
         self._assemble(Programmed.of(product, hardware, calibration, seed), reads=0)
         self.writes.warn()
 
+    @classmethod
+    def program(cls, product: Product, hardware: Hardware, calibration: Calibration, seed: int, reads: int = 0) -> Self:
+        """An array for this package's layers, whose weights are in a ``Product`` already."""
+        array = cls._of(Programmed.of(product, hardware, calibration, seed), reads)
+        array.writes.warn()
+        return array
+
     def _assemble(self, programmed: Programmed, reads: int, reader: Reader | None = None) -> None:
         """An array is these three: what was programmed, how that is read, and how often it has been."""
         self._programmed = programmed
         self._reader = reader or programmed.reader()
         self._clock = NoiseClock(reads)
         self._noise_seed = seeds.derive(programmed.seed, "reads")
+        self._alarm = ClippingAlarm()
 
     @classmethod
     def _of(cls, programmed: Programmed, reads: int, reader: Reader | None = None) -> Self:
@@ -90,13 +100,18 @@ class Crossbar:
     def __call__(self, x: ArrayLike) -> NDArray:
         """Read ``x``, (..., inputs). The arithmetic is float32; a float input keeps its type."""
         x = checks.real("the input", x)
-        reader, seed, first = self.claim_reads(x.shape)
-        y = reader(x, seed, first)
+        y = self._reader(x, self.claim_reads(self._reader.count(x.shape), self._alarm))
         return y.astype(x.dtype, copy=False) if x.dtype.kind == "f" else y
 
-    def claim_reads(self, shape: tuple[int, ...]) -> tuple[Reader, int, int]:
-        """Count the reads of an input. Returns the reader, the seed of its noise, and the number of the first."""
-        return self._reader, self._noise_seed, self._clock.claim(self._reader.count(shape))
+    @property
+    def reader(self) -> Reader:
+        """The array as the kernel reads it, for this package's layers."""
+        return self._reader
+
+    def claim_reads(self, count: int, alarm: ClippingAlarm | None = None) -> Reads:
+        """Count the next reads, to be made through ``reader``."""
+        first = self._clock.claim(count)
+        return Reads(self._noise_seed, first if self._reader.repeats else first + worker_offset(), alarm=alarm)
 
     @property
     def reads(self) -> int:
@@ -151,7 +166,7 @@ class Crossbar:
 
     def corrected(self, gains: ArrayLike, offsets: ArrayLike) -> Self:
         """The same chip, giving ``gains * (y - bias) + offsets + bias`` where it gave ``y`` before any correction."""
-        correction = [np.broadcast_to(row, self.weights.shape[1]) for row in (gains, offsets)]
+        correction = [np.broadcast_to(row, self._programmed.product.shape[1]) for row in (gains, offsets)]
         return self._of(self._programmed.corrected(correction), self.reads)
 
     # What it was given
@@ -230,7 +245,7 @@ class Crossbar:
     @property
     def tiles(self) -> int:
         """The number of tiles in each plane: by default, of tile pairs."""
-        inputs, outputs = self.weights.shape
+        inputs, outputs = self._programmed.product.shape
         rows, columns = self.hardware.tile
         groups = self.convolution.groups
         return -(-inputs // rows) * -(-(outputs // groups) // columns) * groups
@@ -238,7 +253,7 @@ class Crossbar:
     @property
     def utilisation(self) -> float:
         """The fraction of its tiles' devices that hold weights."""
-        return self.weights.size / (self.tiles * self.hardware.tile[0] * self.hardware.tile[1])
+        return math.prod(self._programmed.product.shape) / (self.tiles * self.hardware.tile[0] * self.hardware.tile[1])
 
     @property
     def adc_full_scale(self) -> float | None:
@@ -250,7 +265,8 @@ class Crossbar:
         return self._programmed.scales.adcs[0].limit * volts_per_input * (device.g_on - device.g_off)
 
     def __repr__(self) -> str:
-        return f"Crossbar({self.weights.shape[0]}x{self.weights.shape[1]}, tiles={self.tiles}, seed={self.seed})"
+        inputs, outputs = self._programmed.product.shape
+        return f"Crossbar({inputs}x{outputs}, tiles={self.tiles}, seed={self.seed})"
 
     # Storage
 

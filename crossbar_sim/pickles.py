@@ -12,6 +12,12 @@ _RESTORERS = {
     "crossbar": "crossbar_sim.crossbar:unpickle",
     "layer": "crossbar_sim.models.registry:blank_layer",
     "layer array": "crossbar_sim.models.arrays:unpickle",
+    "watch": "crossbar_sim.models.watch:unpickle",
+    "scope": "crossbar_sim.models.scopes:unpickle_scope",
+    "scoped module": "crossbar_sim.models.wrapping:blank_module",
+    "traced module": "crossbar_sim.models.wrapping:unpickle_traced",
+    "own function": "crossbar_sim.models.wrapping:OwnFunction",
+    "old subclass": "crossbar_sim.models.scopes:adopt_old_pickle",
 }
 
 

@@ -16,7 +16,7 @@ def class_probabilities(member: Callable[[Any], Any], x: Any) -> Floats:
     """A member's (samples, classes) output: as it is if its rows are distributions, else through softmax."""
     torch = sys.modules.get("torch")  # whoever holds a module has imported it
     if torch and isinstance(member, torch.nn.Module):
-        from crossbar_sim.models.batches import predict
+        from crossbar_sim.models.scoring import predict
 
         output = predict(member, x).double().numpy(force=True)
     else:

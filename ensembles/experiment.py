@@ -18,10 +18,10 @@ from crossbar_sim.ensembles.committee import Committee
 from crossbar_sim.ensembles.rules import RULES, combine
 from crossbar_sim.hardware import Hardware
 from crossbar_sim.models import chips
-from crossbar_sim.models.batches import accuracy
 from crossbar_sim.models.conversion import convert
 from crossbar_sim.models.datasets import SAMPLE, Dataset
 from crossbar_sim.models.processors import checked_device
+from crossbar_sim.models.scoring import accuracy
 from crossbar_sim.models.training import Recipe, trained_lenet
 from crossbar_sim.support import seeds
 from crossbar_sim.support.settings import Count, Part, settings

@@ -113,14 +113,20 @@ class _Block:
         first = b.mul(number, self.given["width"])
         lanes = Lanes(b, ir.VectorType(I32, LANES)(list(range(LANES))))
         counters = [self.spread(b.trunc(b.add(first, column), I32)) + lanes for column in self.columns]
-        keys = [self.spread(b.load(self.at("keys", self.given["sample"], m))) for m in self.samples]
+        keys = [b.load(self.at("keys", self.given["sample"], m)) for m in self.samples]
+        upper = [self.spread(b.trunc(b.lshr(key, I64(32)), I32)) for key in keys]
+        lower = [self.spread(b.trunc(key, I32)) for key in keys]
         # A draw is one long chain of operations. Several as one wide vector are interleaved, and overlap.
         cells = [(m, n) for m in self.samples for n in self.vectors]
         noise = [list(row) for row in variances]
         size = math.gcd(len(cells), OVERLAP)
         for start in range(0, len(cells), size):
             group = cells[start : start + size]
-            draws = emit_normal(Lanes.join([keys[m] for m, _ in group]), Lanes.join([counters[n] for _, n in group]))
+            draws = emit_normal(
+                key=Lanes.join([upper[m] for m, _ in group]),
+                counter=Lanes.join([counters[n] for _, n in group]),
+                lower_key=Lanes.join([lower[m] for m, _ in group]),
+            )
             for (m, n), draw in zip(group, draws.split(LANES), strict=True):
                 noise[m][n] = variances[m][n].call("sqrt") * sigmas[n] * draw
         return noise

@@ -20,7 +20,7 @@ RUN = 256  # pixels of a plane converted at a time
 
 @intrinsic
 def _codes(typing: Any, x: Any, scales: Any, codes: Any, places: Any, top: Any) -> Any:
-    """Convert a run of inputs, and say whether all were finite.
+    """Convert a run of inputs. Returns the sum of the squares of what was clipped off, in codes, or NaN for NaN.
 
     ``places`` is where the run starts in each of the three arrays, the step in ``scales`` (0 or 1), and its length.
     """
@@ -31,35 +31,36 @@ def _codes(typing: Any, x: Any, scales: Any, codes: Any, places: Any, top: Any) 
             b.gep(context.make_array(kind)(context, b, value).data, [start])
             for kind, value, start in zip((x, scales, codes), values, starts, strict=False)
         )
-        finite = cgutils.alloca_once(b, ir.IntType(1))
+        excess = cgutils.alloca_once(b, F32)
         ideal = b.fcmp_ordered("==", values[4], values[4].type(0))
 
         for lanes in each_width(b, count):
             high = Lanes(b, b.fptrunc(values[4], F32)).spread(lanes)
-            nans = cgutils.alloca_once_value(b, ir.VectorType(I32, lanes)(None))
+            squares = cgutils.alloca_once_value(b, ir.VectorType(F32, lanes)(None))
             with each_vector(b, count, lanes) as at:
                 prefetch(b, b.gep(source, [b.add(at, at.type(AHEAD))]))
                 value = Lanes.load(b, b.gep(source, [at]), F32, lanes)
-                b.store(b.or_(b.load(nans), (value - value).view(I32).value), nans)
                 level = value * Lanes.load(b, b.gep(factors, [b.mul(at, step)]), F32, lanes)
                 clipped = level.clip(high * -1.0, high)
                 if codes.dtype == types.int16:
                     code = b.trunc((clipped + ROUNDER).view(I32).value, ir.VectorType(I16, lanes))
                 else:
                     code = b.select(ideal, level.value, clipped.call("rint").value)
+                    clipped = Lanes(b, b.select(ideal, level.value, clipped.value))
+                lost = level - clipped
+                b.store(b.fadd(b.load(squares), (lost * lost).value), squares)
                 Lanes(b, code).store(b.gep(target, [at]))
-            bits = ir.IntType(32 * lanes)
-            b.store(b.icmp_unsigned("==", b.bitcast(b.load(nans), bits), bits(0)), finite)
-        return b.load(finite)
+            b.store(Lanes(b, b.load(squares)).total().value, excess)
+        return b.load(excess)
 
-    return types.boolean(x, scales, codes, types.UniTuple(types.int64, 5), types.float64), emit
+    return types.float32(x, scales, codes, types.UniTuple(types.int64, 5), types.float64), emit
 
 
 @inner()
-def _interleaved(x: NDArray, gather: Gather, packed: Packed, low: int, high: int, codes: NDArray) -> bool:
+def _interleaved(x: NDArray, gather: Gather, packed: Packed, low: int, high: int, codes: NDArray) -> float:
     images, _, lines, length = x.shape
     scales = packed.dac_scales
-    finite = True
+    excess = 0.0
     if not gather.padded:  # then the codes lie as the input does
         images, lines, length = 1, 1, x.size
     for image in range(low // gather.pitch if gather.padded else 0, min(images, (high - 1) // gather.pitch + 1)):
@@ -69,17 +70,17 @@ def _interleaved(x: NDArray, gather: Gather, packed: Packed, low: int, high: int
             first, last = max(0, -start), min(length, high - low - start)
             while first < last:
                 count = min(len(scales), last - first)
-                finite &= _codes(x, scales, codes, (at + first, 0, start + first, 1, count), packed.dac_top)
+                excess += _codes(x, scales, codes, (at + first, 0, start + first, 1, count), packed.dac_top)
                 first += count
-    return finite
+    return excess
 
 
 @inner()
-def _planar(x: NDArray, gather: Gather, packed: Packed, low: int, high: int, codes: NDArray) -> bool:
+def _planar(x: NDArray, gather: Gather, packed: Packed, low: int, high: int, codes: NDArray) -> float:
     images, planes, lines, length = x.shape
     scales = np.empty(planes * LANES, np.float32)
     run = np.empty(RUN, codes.dtype)
-    finite = True
+    excess = 0.0
     for i in range(len(scales)):
         scales[i] = packed.dac_scales[i // LANES]
     for image in range(low // gather.pitch, min(images, (high - 1) // gather.pitch + 1)):
@@ -90,16 +91,16 @@ def _planar(x: NDArray, gather: Gather, packed: Packed, low: int, high: int, cod
                 count = min(RUN, last - first)
                 for plane in range(planes):
                     at = ((image * planes + plane) * lines + line) * length + first
-                    finite &= _codes(x, scales, run, (at, plane * LANES, 0, 0, count), packed.dac_top)
+                    excess += _codes(x, scales, run, (at, plane * LANES, 0, 0, count), packed.dac_top)
                     for i in range(count):
                         codes[np.uint64(start + (first + i) * planes + plane)] = run[i]
                 first += count
-    return finite
+    return excess
 
 
 @inner()
-def drive(x: NDArray[np.float32], gather: Gather, packed: Packed, low: int, size: int) -> tuple[NDArray, int, bool]:
-    """The codes of ``size`` places of the padded images from ``low`` on, the length of a plane, and if all is finite.
+def drive(x: NDArray[np.float32], gather: Gather, packed: Packed, low: int, size: int) -> tuple[NDArray, int, float]:
+    """The codes of ``size`` places of the padded images from ``low`` on, the length of a plane, and what was clipped.
 
     The last plane holds the DAC's codes. Before it come their bits, if they are serial, or their points on the curve.
     """
@@ -109,9 +110,9 @@ def drive(x: NDArray[np.float32], gather: Gather, packed: Packed, low: int, size
     for i in range(0 if gather.padded else size, plane):
         dac_codes[np.uint64(i)] = 0
     if x.shape[1] == 1:
-        finite = _interleaved(x, gather, packed, low, low + size, dac_codes)
+        excess = _interleaved(x, gather, packed, low, low + size, dac_codes)
     else:
-        finite = _planar(x, gather, packed, low, low + size, dac_codes)
+        excess = _planar(x, gather, packed, low, low + size, dac_codes)
     for bit in range(packed.serial_bits):
         for i in range(size):
             code = np.int32(dac_codes[i])
@@ -120,4 +121,4 @@ def drive(x: NDArray[np.float32], gather: Gather, packed: Packed, low: int, size
         curve, top = packed.curve, np.int32(packed.dac_top)
         for i in range(size):
             codes[i] = curve[np.uint32(np.int32(dac_codes[i]) + top)]
-    return codes, plane, finite
+    return codes, plane, excess

@@ -9,10 +9,12 @@ import triton
 import triton.language as tl
 
 from crossbar_sim.kernels import noise
+from crossbar_sim.kernels import read as cpu
 
 GOLDEN, SHIFT = tl.constexpr(noise.GOLDEN), tl.constexpr(noise.SHIFT)
 MIXERS, LOG2, QUANTILE = tl.constexpr(noise.MIXERS), tl.constexpr(noise.LOG2), tl.constexpr(noise.QUANTILE)
 SPLITMIX = tl.constexpr(noise.SPLITMIX)
+NOT_FINITE = tl.constexpr(float(cpu.NOT_FINITE))
 
 Tensor: TypeAlias = tl.tensor
 
@@ -29,25 +31,28 @@ def _rint(x: Tensor, SMALL: tl.constexpr) -> Tensor:
 
 @triton.jit(do_not_specialize=["count"])
 def convert(
-    x: Tensor, codes: Tensor, bad: Tensor, scales: Tensor, count: int, channels: int, top: float, BLOCK: tl.constexpr
+    x: Tensor, codes: Tensor, excess: Tensor, scales: Tensor, count: int, channels: int, top: float, BLOCK: tl.constexpr
 ) -> None:
-    """The DAC, or a copy if ``top`` is 0. ``bad`` becomes 1 if an input is not finite."""
+    """The DAC, or a copy if ``top`` is 0. ``excess`` gains what ``read.read`` returns."""
     at = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
     values = tl.load(x + at, at < count, 0.0)
     finite = tl.abs(values) <= 3.4028234663852886e38
-    tl.store(bad + at * 0, 1, ~finite)
     first = (tl.program_id(0).to(tl.int64) * BLOCK % channels).to(tl.int32)
     levels = tl.where(finite, values, 0.0) * tl.load(scales + (first + tl.arange(0, BLOCK)) % channels)
-    rounded = _rint(tl.clamp(levels, -top, top), False)
+    clipped = tl.clamp(levels, -top, top)
+    lost = tl.where(top > 0, levels - clipped, 0.0)
+    total = tl.sum(tl.where(finite, lost * lost, NOT_FINITE))
+    tl.atomic_add(excess, total, total > 0)
+    rounded = _rint(clipped, False)
     tl.store(codes + at, tl.where(top > 0, rounded, levels).to(codes.dtype.element_ty), at < count)
 
 
 @triton.jit
-def _stream_key(seed: Tensor, index: Tensor) -> Tensor:
+def _long_key(seed: Tensor, index: Tensor) -> Tensor:
     z = seed.to(tl.uint64) + (index + 1).to(tl.uint64) * SPLITMIX[0]
     z = (z ^ (z >> 30)) * SPLITMIX[1]
     z = (z ^ (z >> 27)) * SPLITMIX[2]
-    return ((z ^ (z >> 31)) >> 32).to(tl.uint32)
+    return z ^ (z >> 31)
 
 
 @triton.jit
@@ -60,9 +65,9 @@ def _polynomial(x: Tensor, COEFFICIENTS: tl.constexpr) -> Tensor:
 
 @triton.jit
 def _normal(key: Tensor, counter: Tensor) -> Tensor:
-    bits = key ^ (counter.to(tl.uint32) * GOLDEN)
+    bits = (key >> 32).to(tl.uint32) ^ (counter.to(tl.uint32) * GOLDEN)
     bits = (bits ^ (bits >> 16)) * MIXERS[0]
-    bits = (bits ^ (bits >> 15)) * MIXERS[1]
+    bits = (bits ^ (bits >> 15) ^ key.to(tl.uint32)) * MIXERS[1]
     bits = bits ^ (bits >> 16)
     tail = ((bits & 0x7FFFFFFF) | 1).to(tl.float32).to(tl.int32, bitcast=True)
     mantissa = ((tail & 0x7FFFFF) | 0x3F800000).to(tl.float32, bitcast=True)
@@ -91,10 +96,11 @@ def read(
     high: Tensor,  # (terms, columns, rows): the upper bytes, or the whole float matrix
     low: Tensor,  # the lower bytes, or None
     variances: Tensor,  # like ``high``, or None
-    sigmas: Tensor,  # this and the next three are as in ``layout.Packed``
-    scales: Tensor,
+    sigmas: Tensor,  # this, ``gains`` and ``offsets`` are as in ``layout.Packed``
+    scales: Tensor,  # (passes, 2): the scale and the weight of each ``layout.PASS``
     gains: Tensor,
     offsets: Tensor,
+    order: Tensor,  # how many reads after ``reads`` each sample comes, or None if they come in turn
     out: Tensor,  # (samples, columns)
     samples: int,
     patch_count: int,
@@ -158,7 +164,8 @@ def read(
 
         level = current.to(tl.float32) * tl.load(scales + 2 * number)
         if variances is not None:
-            draws = _normal(_stream_key(seed, reads + m)[:, None], (number * columns + n)[None, :])
+            turn = m if order is None else tl.load(order + m)
+            draws = _normal(_long_key(seed, reads + turn)[:, None], (number * columns + n)[None, :])
             level += tl.sqrt(variance) * tl.load(sigmas + number * sigma_pitch + n)[None, :] * draws
         code = _rint(tl.clamp(level, -top, top), low is not None)
         if low is None:

@@ -88,6 +88,13 @@ class Lanes:
         """The inverse of ``join``."""
         return [self._shuffle(self, range(first, first + count)) for first in range(0, self.count, count)]
 
+    def total(self) -> Lanes:
+        """The sum of all lanes, as a scalar."""
+        if self.count == 1:
+            return self._new(self.builder.extract_element(self.value, I32(0)))
+        low, high = self.split(self.count // 2)
+        return (low + high).total()
+
     def _shuffle(self, other: Lanes, lanes: range) -> Lanes:
         return self._new(
             self.builder.shuffle_vector(self.value, other.value, ir.VectorType(I32, len(lanes))(list(lanes)))

@@ -25,18 +25,25 @@ QUANTILE = -1.5217194, 1.8717035, -0.22819427, 0.046054387, -0.005068097, 0.0002
 
 
 @inner()
-def stream_key(seed: int | np.uint64, index: int) -> np.uint32:
-    """The key of stream ``index``: the upper half of that output of SplitMix64."""
+def long_key(seed: int | np.uint64, index: int) -> np.uint64:
+    """The key of stream ``index``: that output of SplitMix64. No two streams of one seed share it."""
     z = np.uint64(seed) + np.uint64(index + 1) * _STEPS[0]
     z = (z ^ (z >> np.uint64(30))) * _STEPS[1]
     z = (z ^ (z >> np.uint64(27))) * _STEPS[2]
-    return np.uint32((z ^ (z >> np.uint64(31))) >> np.uint64(32))
+    return z ^ (z >> np.uint64(31))
 
 
-def _hash(key: Lanes, counter: Lanes) -> Lanes:
+@inner()
+def stream_key(seed: int | np.uint64, index: int) -> np.uint32:
+    """The upper half of ``long_key``."""
+    return np.uint32(long_key(seed, index) >> np.uint64(32))
+
+
+def _hash(key: Lanes, counter: Lanes, lower_key: Lanes | None = None) -> Lanes:
     bits = key ^ (counter * GOLDEN)
     bits = (bits ^ (bits >> 16)) * MIXERS[0]
-    bits = (bits ^ (bits >> 15)) * MIXERS[1]
+    bits = bits ^ (bits >> 15)
+    bits = (bits if lower_key is None else bits ^ lower_key) * MIXERS[1]
     return bits ^ (bits >> 16)
 
 
@@ -45,9 +52,12 @@ def emit_uniform(key: Lanes, counter: Lanes) -> Lanes:
     return (_hash(key, counter) >> 8).to_float() * 2.0**-24
 
 
-def emit_normal(key: Lanes, counter: Lanes) -> Lanes:
-    """Emit draw ``counter`` of the stream ``key``: hash the two, then invert the normal distribution."""
-    bits = _hash(key, counter)
+def emit_normal(key: Lanes, counter: Lanes, lower_key: Lanes | None = None) -> Lanes:
+    """Emit draw ``counter`` of the stream ``key``: hash the two, then invert the normal distribution.
+
+    Among a million keys of 32 bits, a hundred come twice. So reads also give the lower half of their ``long_key``.
+    """
+    bits = _hash(key, counter, lower_key)
     tail = ((bits & 0x7FFFFFFF) | 1).to_float().view(I32)  # 2^31 times the tail probability
     exponent, mantissa = (tail >> 23).to_float(), ((tail & 0x7FFFFF) | 0x3F800000).view(F32)
     depth = exponent * -1.0 + (127 + 31 + SHIFT) - mantissa.polynomial(LOG2)

@@ -13,13 +13,14 @@ from crossbar_sim.kernels.block import read_block
 from crossbar_sim.kernels.compiling import inner, kernel
 from crossbar_sim.kernels.dac import drive
 from crossbar_sim.kernels.layout import Gather, Packed
-from crossbar_sim.kernels.noise import stream_key
+from crossbar_sim.kernels.noise import long_key
 from crossbar_sim.kernels.target import SAMPLES, VECTORS
 from crossbar_sim.kernels.telegraph import Traps, own_states, shifts
 from crossbar_sim.kernels.threads import shared
 
 STRETCH = 1 << 16  # codes converted at a time: they stay in the second-level cache
 BATCH = 16 * SAMPLES  # samples that pass through a panel before the next panel is loaded
+NOT_FINITE = 1 << 50  # the least that ``read`` returns for an input that holds NaN or infinity
 
 
 class Job(NamedTuple):
@@ -31,7 +32,7 @@ class Job(NamedTuple):
     shifts: NDArray[np.float32] | None  # (samples, passes, columns + LANES): telegraph noise in the summed products
     starts: NDArray[np.int64]  # where each sample's patch starts in the codes
     seed: int | None  # None leaves read noise out of the compiled block
-    keys: NDArray[np.uint32]  # each sample's noise stream
+    keys: NDArray[np.uint64]  # each sample's noise stream
     steps: NDArray[np.int64]
     out: NDArray[np.float32]
 
@@ -67,8 +68,9 @@ def _read_share(
     seed: int | None,
     traps: Traps | None,
     reads: int,
+    order: NDArray[np.int64],
     out: NDArray[np.float32],
-) -> bool:
+) -> int:
     samples, patches, panels = len(out), len(gather.patches), len(packed.panels)
     across = 1  # threads that share the same samples and split the columns
     while traps is None and threads % (2 * across) == 0 and samples * across < BATCH * threads and panels >= 4 * across:
@@ -80,7 +82,7 @@ def _read_share(
     end = min(samples, blocks * (thread // across + 1) // down * SAMPLES)
     stride = BATCH * min(64, 1 + max(STRETCH, 2 * gather.reach * (patches > 1)) * patches // (gather.pitch * BATCH))
 
-    finite = True
+    excess = 0.0
     states = own_states(traps)
     for first in range(begin, end, stride):
         count = min(stride, end - first)
@@ -92,18 +94,19 @@ def _read_share(
             image, patch = (image, patch + 1) if patch + 1 < patches else (image + 1, 0)
         # Reaching the next sample's start checks even those inputs that no patch reads.
         size = max(starts[count - 1] + gather.reach, starts[count])
-        codes, plane, good = drive(x, gather, packed, low, size)
-        finite &= good
+        codes, plane, clipped = drive(x, gather, packed, low, size)
+        excess += clipped
 
         squares = codes
-        keys = np.empty(count, np.uint32)
+        keys = np.empty(count, np.uint64)
         if seed is not None:
             squares = np.empty(len(codes), codes.dtype)
             for i in range(len(codes)):
                 squares[i] = codes[i] * codes[i]
             for i in range(count):
-                keys[i] = stream_key(seed, reads + first + i)
-        moved = shifts(traps, states, codes, plane, starts[:count], gather.steps, packed, reads + first)
+                keys[i] = long_key(seed, reads + (order[first + i] if len(order) else first + i))
+        clock = (reads if len(order) else reads + first), order[first : first + count]
+        moved = shifts(traps, states, codes, plane, starts[:count], gather.steps, packed, clock)
         job = Job(
             codes=codes,
             squares=squares,
@@ -116,7 +119,7 @@ def _read_share(
             out=out[first:],
         )
         _multiply(job, packed, panels * part // across, panels * (part + 1) // across)
-    return not finite
+    return int(excess) if excess < NOT_FINITE else NOT_FINITE
 
 
 _read = shared(_read_share)
@@ -124,9 +127,12 @@ _read = shared(_read_share)
 
 @kernel()
 def read(threads: int, *arguments: Any) -> int:
-    """``read(threads, x, gather, packed, seed, traps, reads, out)`` fills ``out``. It returns 0 if ``x`` was finite.
+    """``read(threads, x, gather, packed, seed, traps, reads, order, out)`` fills ``out``.
 
     ``x`` is (images, 1, lines, pixels * channels) or (images, channels, lines, pixels), and ``out`` is
-    (images * patches, columns). Sample ``i`` draws its noise as read ``reads + i``; a ``seed`` of None means no noise.
+    (images * patches, columns). Sample ``i`` draws its noise as read ``reads + order[i]``, or as ``reads + i`` if
+    ``order`` is empty. A ``seed`` of None means no noise.
+
+    It returns about the sum of the squares of what the DAC clipped off, in codes; or else ``NOT_FINITE`` or more.
     """
     return _read(threads, arguments)

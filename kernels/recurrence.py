@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from crossbar_sim.kernels.compiling import inner, kernel
 from crossbar_sim.kernels.gates import GATES
 from crossbar_sim.kernels.lanes import F32, I64, Lanes, each_vector, each_width
-from crossbar_sim.kernels.read import read
+from crossbar_sim.kernels.read import NOT_FINITE, read
 from crossbar_sim.kernels.threads import shared
 
 Floats = NDArray[np.float32]
@@ -70,19 +70,22 @@ _gate = shared(_gate_share)
 def recur(
     threads: int, kind: int, drives: Floats, steps: NDArray[np.int64], state: Floats, out: Floats, array: Any
 ) -> int:
-    """Advance ``state``, (states, sequences, size), and fill ``out``. It returns 0 if all that it read was finite.
+    """Advance ``state``, (states, sequences, size), and fill ``out``. It returns what ``read`` does, over all steps.
 
     Each row of ``steps`` is a range of rows of ``drives`` and ``out``, which belong to the first so many sequences.
-    ``array`` is ``read``'s arguments from ``gather`` to ``reads``.
+    ``array`` is ``read``'s arguments from ``gather`` to ``order``, which has an entry for each of those rows.
     """
-    gather, packed, seed, traps, reads = array
+    gather, packed, seed, traps, reads, order = array
     _, rows, size = state.shape
-    hidden, feedback = state[0].reshape(rows, 1, 1, size), np.empty((rows, drives.shape[1]), np.float32)
+    hidden = state[0].reshape(rows, 1, 1, size)
+    feedback = np.empty((rows, drives.shape[1]), np.float32)
+    excess = 0
     for step in range(len(steps)):
-        first, end = steps[step, 0], steps[step, 1]
-        if read(threads, hidden[: end - first], gather, packed, seed, traps, reads, feedback[: end - first]):
-            return 1
-        reads += end - first
-        sharing = threads if (end - first) * drives.shape[1] > PARALLEL_GATES else 1
+        first, end = steps[step]
+        count = end - first
+        excess += read(threads, hidden[:count], gather, packed, seed, traps, reads, order[first:end], feedback[:count])
+        if excess >= NOT_FINITE:
+            break
+        sharing = threads if count * drives.shape[1] > PARALLEL_GATES else 1
         _gate(sharing, (kind, drives[first:end], feedback, state, out[first:end]))
-    return 0
+    return excess

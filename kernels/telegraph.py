@@ -85,9 +85,12 @@ def shifts(
     starts: NDArray[np.int64],
     steps: NDArray[np.int64],
     packed: Packed,
-    read: int,
+    clock: tuple[int, NDArray[np.int64]],
 ) -> Any:
-    """What the filled traps add to each sum of products, from read ``read`` on. None without traps."""
+    """What the filled traps add to each sum of products, or None without traps.
+
+    ``clock`` is a read's number, and how many reads after it each sample comes. If that is empty, they come in turn.
+    """
 
 
 @overload(own_states, strict=False)
@@ -109,8 +112,9 @@ def _shifts(
     starts: NDArray[np.int64],
     steps: NDArray[np.int64],
     packed: Packed,
-    read: int,
+    clock: tuple[int, NDArray[np.int64]],
 ) -> NDArray[np.float32]:
+    read, order = clock
     count, bits = len(starts), max(packed.serial_bits, 1)
     patches = np.empty((bits, len(traps.sources), count), np.float32)
     for bit in range(bits):
@@ -128,10 +132,15 @@ def _shifts(
             source, depth = traps.inputs[trap], traps.depths[trap]
             first = 0
             while first < count:
-                if states[trap]["until"] <= read + first:
-                    states[trap]["filled"], states[trap]["until"] = _state(traps, trap, read + first)
-                end = min(count, states[trap]["until"] - read)
-                for bit in range(bits * states[trap]["filled"]):
+                if len(order):
+                    filled, _ = _state(traps, trap, read + order[first])
+                    end = first + 1
+                else:
+                    if states[trap]["until"] <= read + first:
+                        states[trap]["filled"], states[trap]["until"] = _state(traps, trap, read + first)
+                    filled = states[trap]["filled"] != 0
+                    end = min(count, states[trap]["until"] - read)
+                for bit in range(bits * filled):
                     for i in range(np.uint64(first), np.uint64(end)):
                         sums[bit, i] += depth * patches[bit, source, i]
                 first = end

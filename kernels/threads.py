@@ -3,6 +3,7 @@
 All kernels share one ``prange`` loop, which calls them by address. A loop in each would compile each three more times.
 """
 
+import multiprocessing
 import os
 import threading
 from collections.abc import Callable
@@ -84,7 +85,15 @@ def _close_pool() -> None:
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_close_pool)
 
-numba.get_num_threads()  # loads the threading layer, whose symbols cached kernels link against
+
+def _load_threading_layer() -> None:
+    """Cached kernels link against its symbols. Loading it fixes how processes start, which is the user's to choose."""
+    chosen = multiprocessing.get_start_method(allow_none=True)
+    numba.get_num_threads()
+    multiprocessing.set_start_method(chosen, force=True)
+
+
+_load_threading_layer()
 
 
 def launch(function: Callable[..., Any], *arguments: Any, parallel: bool = True) -> Any:

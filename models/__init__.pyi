@@ -1,4 +1,4 @@
-from .batches import accuracy as accuracy
+from .arrays import DigitalWarning as DigitalWarning
 from .chips import aged as aged
 from .chips import crossbars as crossbars
 from .chips import recalibrate as recalibrate
@@ -8,7 +8,6 @@ from .chips import retune as retune
 from .chips import writes as writes
 from .conversion import convert as convert
 from .datasets import load_dataset as load_dataset
-from .digital import DigitalWarning as DigitalWarning
 from .networks import lenet as lenet
 from .registry import register as register
 from .reports import Report as Report
@@ -17,6 +16,7 @@ from .reports import report as report
 from .reports import sensitivity as sensitivity
 from .retraining import clip_weights as clip_weights
 from .retraining import retrain as retrain
+from .scoring import accuracy as accuracy
 from .stored import load as load
 from .stored import save as save
 from .training import Recipe as Recipe

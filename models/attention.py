@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from crossbar_sim.models.layers import CrossbarLayer
+from crossbar_sim.models.layers import CrossbarLayer, unwatched
 from crossbar_sim.models.products import Operands
 
 
@@ -23,8 +23,10 @@ class MultiheadAttention(CrossbarLayer):
     bias_v: Tensor | None
     out_proj: Any
 
+    @unwatched
     def operands(self) -> dict[str, Operands]:
-        keys, joined, bias = ("q_proj", "k_proj", "v_proj"), self.in_proj_weight, self.in_proj_bias
+        keys = "q_proj", "k_proj", "v_proj"
+        joined, bias = self.in_proj_weight, self.in_proj_bias
         weights = [getattr(self, f"{key}_weight") for key in keys] if joined is None else joined.chunk(3)
         biases = (None,) * 3 if bias is None else bias.chunk(3)
         return {key: Operands(weight.T, part) for key, weight, part in zip(keys, weights, biases, strict=True)}
@@ -42,11 +44,14 @@ class MultiheadAttention(CrossbarLayer):
     ) -> tuple[Tensor, Tensor | None]:
         if is_causal and attn_mask is None:
             raise ValueError("is_causal is only a hint, as in torch: pass the causal attn_mask too")
-        batched, heads = query.ndim == 3, []
-        extras = None, self.bias_k, self.bias_v
+        batched = query.ndim == 3
+        heads = []
         for index, (name, operands) in enumerate(self.operands().items()):
-            x, extra = self.multiply((query, key, value)[index], operands, name), extras[index]
+            x = (query, key, value)[index]
+            # Sequences are read one after another, so that their noise does not depend on how they are batched.
             x = x.unsqueeze(0) if not batched else x if self.batch_first else x.transpose(0, 1)
+            x = self.multiply(x, operands, name)
+            extra = (None, self.bias_k, self.bias_v)[index]
             if extra is not None:
                 x = torch.cat([x, extra.to(x.dtype).expand(len(x), 1, -1)], 1)
             if self.add_zero_attn and index:
@@ -57,7 +62,8 @@ class MultiheadAttention(CrossbarLayer):
         mask = self._mask(attn_mask, key_padding_mask, q)
         if mask is not None:
             mask = functional.pad(mask, (0, (self.bias_k is not None) + self.add_zero_attn))
-        dropout, weights = self.dropout if self.training else 0.0, None
+        dropout = self.dropout if self.training else 0.0
+        weights = None
         if need_weights:
             scores = (q * q.shape[-1] ** -0.5) @ k.transpose(-1, -2)
             weights = functional.dropout((scores if mask is None else scores + mask).softmax(-1), dropout)
@@ -67,7 +73,8 @@ class MultiheadAttention(CrossbarLayer):
         else:
             mixed = functional.scaled_dot_product_attention(q, k, v, mask, dropout)
         mixed = mixed.transpose(1, 2).flatten(2)
-        return self.out_proj(mixed[0] if not batched else mixed if self.batch_first else mixed.transpose(0, 1)), weights
+        out = self.out_proj(mixed if batched else mixed[0])
+        return out if self.batch_first or not batched else out.transpose(0, 1).contiguous(), weights
 
     def _mask(self, pairs: Tensor | None, padding: Tensor | None, q: Tensor) -> Tensor | None:
         """What to add to scores of shape (batch, heads, queries, keys)."""

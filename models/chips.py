@@ -1,7 +1,7 @@
 """What can be done with a converted chip. Each function that returns a chip leaves the one it was given as it was."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,7 +12,9 @@ from crossbar_sim.crossbar import Crossbar
 from crossbar_sim.devices.write_verify import WriteWarning
 from crossbar_sim.effects import Stage
 from crossbar_sim.hardware import Hardware
-from crossbar_sim.models import batches, observing, structure
+from crossbar_sim.models import observing, scopes, structure
+from crossbar_sim.models.batches import Feed
+from crossbar_sim.models.observing import Calibrated
 from crossbar_sim.programming.retuning import Retuner
 from crossbar_sim.programming.writing import WriteSummary
 from crossbar_sim.support import seeds
@@ -36,13 +38,24 @@ def one_write_warning(chip: nn.Module) -> Iterator[None]:
     writes(chip).warn()
 
 
+def program(chip: nn.Module, ready: Mapping[str, Calibrated]) -> None:
+    """Write the arrays of these names, in place. One that has a crossbar stays the same physical array."""
+    arrays = structure.arrays(chip, refreshed=False)
+    with one_write_warning(chip):
+        for name, (weights, calibration) in ready.items():
+            if old := arrays[name].crossbar:
+                arrays[name].program(weights, old.hardware, calibration, old.seed)
+            else:
+                scopes.watches(chip)[0].program(arrays[name], weights, calibration)
+
+
 @torch.inference_mode(False)
 def _changed(chip: nn.Module, change: Callable[[str, Crossbar], Crossbar]) -> nn.Module:
     """A copy of ``chip`` with ``change(name, crossbar)`` for each crossbar."""
     structure.arrays(chip)  # writes any weights that have changed
     twin = structure.duplicate(chip)
     with one_write_warning(twin):
-        for name, array in structure.arrays(twin).items():
+        for name, array in structure.arrays(twin, refreshed=False).items():
             try:
                 array.install(array.crossbar and change(name, array.crossbar))
             except ValueError as error:
@@ -58,18 +71,32 @@ def reprogram(
     It equals what ``convert`` would give. ``hardware`` may be a function of each array's present hardware.
     """
 
-    def change(name: str, array: Crossbar) -> Crossbar:
-        own = hardware(array.hardware) if callable(hardware) else hardware
-        return array.reprogram(own, seed=None if seed is None else seeds.derive(seed, name))
+    def new(old: Hardware) -> Hardware:
+        return hardware(old) if callable(hardware) else hardware or old
 
-    return _changed(chip, change)
+    def change(name: str, array: Crossbar) -> Crossbar:
+        return array.reprogram(new(array.hardware), seed=None if seed is None else seeds.derive(seed, name))
+
+    twin = _changed(chip, change)
+    for watch in scopes.watches(twin):
+        watch.plan = watch.plan.changed(new, seed)
+    return twin
 
 
 def aged(chip: nn.Module, seconds: float) -> nn.Module:
     """The same chip, ``seconds`` after it was programmed. Layers whose hardware does not age stay as they are."""
-    found = crossbars(chip)
-    ageing = {name for name in found if found[name].hardware.effects_at(Stage.AGE)}
-    return _changed(chip, lambda name, array: array.aged(seconds) if name in (ageing or found) else array)
+    planned = [watch.plan.hardware for watch in scopes.watches(chip)]
+    everything = [array.hardware for array in crossbars(chip).values()] or planned
+    if not any(hardware.effects_at(Stage.AGE) for hardware in everything):
+        everything[0].replace(age=seconds)  # says why that cannot be
+
+    def older(hardware: Hardware) -> Hardware:
+        return hardware.replace(age=seconds) if hardware.effects_at(Stage.AGE) else hardware
+
+    twin = _changed(chip, lambda _, array: array.aged(seconds) if array.hardware.effects_at(Stage.AGE) else array)
+    for watch in scopes.watches(twin):
+        watch.plan = watch.plan.changed(older)
+    return twin
 
 
 def retune(chip: nn.Module, data: Any, *, per_column: bool = False) -> nn.Module:
@@ -84,17 +111,17 @@ def retune(chip: nn.Module, data: Any, *, per_column: bool = False) -> nn.Module
     def change(name: str, array: Crossbar) -> Crossbar:
         return array.corrected(*retuners[name].gains_and_offsets()) if name in retuners else array
 
-    retuners = observing.measure(chip, data, start, in_float=True)
+    retuners = observing.measure(structure.in_float(chip), Feed(chip, data), start)
     return _changed(chip, change)
 
 
 def recalibrate(chip: nn.Module, data: Any) -> None:
-    """Set the converters' ranges anew for the present weights, in place, so that an optimiser can go on."""
-    present = {array: array.crossbar for array in structure.arrays(chip).values() if array.crossbar}
-    ready = observing.calibrate(chip, batches.as_batches(data), {array: old.hardware for array, old in present.items()})
-    with one_write_warning(chip):
-        for array, (weights, calibration) in ready.items():
-            array.program(weights, present[array].hardware, calibration, present[array].seed)
+    """Set the converters' ranges anew for the present weights, in place, so that an optimiser can go on.
+
+    A layer or an expert that earlier data never reached gets its crossbar now, if ``data`` reaches it.
+    """
+    structure.layers(chip)
+    program(chip, observing.calibrate(chip, Feed(chip, data)))
 
 
 def redraw_in_training(chip: nn.Module, redraw: bool = True) -> nn.Module:
@@ -104,4 +131,6 @@ def redraw_in_training(chip: nn.Module, redraw: bool = True) -> nn.Module:
     """
     for array in structure.arrays(chip).values():
         array.redrawn = redraw
+    for watch in scopes.watches(chip):
+        watch.redrawn = redraw
     return chip

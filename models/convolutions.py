@@ -1,20 +1,21 @@
 """Convolutions of one to three dimensions, plain and transposed."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from crossbar_sim.models import overlap
-from crossbar_sim.models.channels_last import FeatureMap, plain
-from crossbar_sim.models.layers import CrossbarLayer
+from crossbar_sim.models.channels_last import as_torch_gives
+from crossbar_sim.models.layers import CrossbarLayer, unwatched
 from crossbar_sim.models.products import Operands
 from crossbar_sim.reading.convolution import Convolution
 
 Sizes = int | Sequence[int]
+Multiply = Callable[[Tensor, Operands], Tensor]
 
 
 def _each(sizes: Sizes, axes: int) -> tuple[int, ...]:
@@ -32,114 +33,131 @@ def _geometry(kernel: tuple[int, ...], stride: Any, padding: Any, dilation: Any,
     return Convolution(kernel, stride, dilation, margins, groups)
 
 
-class _Sliding(CrossbarLayer):
+def _operands(
+    weight: Tensor, bias: Tensor | None, stride: Sizes, padding: Sizes | str, dilation: Sizes, groups: int
+) -> Operands:
+    kernel = tuple(weight.shape[2:])
+    axes = len(kernel)
+    margins = padding if isinstance(padding, str) else _each(padding, axes)
+    geometry = _geometry(kernel, _each(stride, axes), margins, _each(dilation, axes), groups)
+    return Operands(weight.permute(*range(2, 2 + axes), 1, 0), bias, geometry, row_axes=axes + 1)
+
+
+def _transposed_operands(weight: Tensor, groups: int) -> Operands:
+    ones = (1,) * (weight.ndim - 2)
+    entries = weight.movedim(1, -1).unflatten(0, (groups, -1)).transpose(0, 1)
+    return Operands(entries, None, _geometry(ones, ones, "valid", ones, groups))
+
+
+class ShapeError(ValueError):
+    """An input does not fit a convolution."""
+
+
+def _channels_last(input: Tensor, weight: Tensor, channels: int) -> Tensor:
+    """A view of ``input``, whose shape is checked."""
+    axes = weight.ndim - 1
+    if input.ndim - axes not in (0, 1) or input.shape[-axes] != channels:
+        expected = f"([batch,] {channels}{', size' * (axes - 1)})"
+        raise ShapeError(f"the input must have shape {expected}, got {tuple(input.shape)}")
+    return input.movedim(-axes, -1)
+
+
+def convolve(
+    multiply: Multiply,
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Sizes = 1,
+    padding: Sizes | str = 0,
+    dilation: Sizes = 1,
+    groups: int = 1,
+) -> Tensor:
+    """``functional.conv2d`` and its like, with ``multiply`` for the product."""
+    x = _channels_last(input, weight, weight.shape[1] * groups)
+    return as_torch_gives(multiply(x, _operands(weight, bias, stride, padding, dilation, groups)), input, weight)
+
+
+def transpose(
+    multiply: Multiply,
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Sizes = 1,
+    padding: Sizes = 0,
+    output_padding: Sizes = 0,
+    groups: int = 1,
+    dilation: Sizes = 1,
+) -> Tensor:
+    """``functional.conv_transpose2d`` and its like, with ``multiply`` for the product.
+
+    One read turns an input pixel into a whole patch of the output. Overlapping patches are added digitally.
+    """
+    count, channels = weight.ndim - 2, weight.shape[1]
+    operands = _transposed_operands(weight, groups)
+    x = _channels_last(input, weight, len(weight))
+    size = x.shape[-count - 1 : -1]
+    options = (_each(sizes, count) for sizes in (stride, padding, output_padding, dilation))
+    axes = tuple(map(overlap.Axis, size, weight.shape[2:], *options))
+    if any(axis.output < 1 for axis in axes):
+        raise ShapeError(f"an input of size {tuple(size)} is too small for its padding")
+
+    def read(pixels: Tensor) -> Tensor:
+        return multiply(pixels, operands)
+
+    small = x.shape[:-1].numel() * operands.shape[1] <= overlap.PATCHES
+    if small or all(axis.taps <= axis.stride for axis in axes) or torch.is_grad_enabled() or not x.is_cpu:
+        out = overlap.overlap_add(read(x), axes, groups, channels)
+        out = out if bias is None else out.add_(bias)
+    else:
+        out = overlap.overlap_add_in_bands(read, x, axes, groups, channels, bias)
+    return as_torch_gives(out, input, weight)
+
+
+class Sliding(CrossbarLayer):
+    """A convolution of either kind."""
+
     stride: tuple[int, ...]
     padding: Any
     dilation: tuple[int, ...]
     groups: int
 
-    def arrange(self) -> None:
-        if isinstance(self._parameters.get("weight"), nn.Parameter):
-            self.weight.data = self.weight.data.movedim(1, -1).contiguous().movedim(-1, 1)
-
-    def channels_last(self, input: Tensor, operands: Operands) -> Tensor:
-        """A view of ``input``, whose shape is checked."""
-        convolution = operands.convolution
-        axes, channels = len(convolution.kernel) + 1, convolution.channels(operands.matrix.shape)
-        x = plain(input)
-        if x.ndim - axes not in (0, 1) or x.shape[-axes] != channels:
-            expected = f"([batch,] {channels}{', size' * (axes - 1)})"
-            raise self.arrays[""].error(ValueError(f"the input must have shape {expected}, got {tuple(x.shape)}"))
-        return x.movedim(-axes, -1)
+    @unwatched
+    def _slide(self, function: Callable[..., Tensor], *arguments: Any) -> Tensor:
+        try:
+            return function(self.multiply, *arguments)
+        except ShapeError as error:
+            raise self.arrays[""].error(error) from None
 
 
-class Conv(_Sliding):
+class Conv(Sliding):
     """``nn.Conv1d``, ``nn.Conv2d`` and ``nn.Conv3d``."""
 
-    routed = functional.conv1d, functional.conv2d, functional.conv3d
     padding_mode: str
     _reversed_padding_repeated_twice: list[int]
-
-    @staticmethod
-    def _operands(
-        weight: Tensor,
-        bias: Tensor | None = None,
-        stride: Sizes = 1,
-        padding: Sizes | str = 0,
-        dilation: Sizes = 1,
-        groups: int = 1,
-    ) -> Operands:
-        kernel = tuple(weight.shape[2:])
-        margins = padding if isinstance(padding, str) else _each(padding, len(kernel))
-        geometry = _geometry(kernel, _each(stride, len(kernel)), margins, _each(dilation, len(kernel)), groups)
-        return Operands(weight.movedim(1, -1).flatten(1).T, bias, geometry)
 
     def _options(self) -> tuple[Any, ...]:
         return self.stride, self.padding if self.padding_mode == "zeros" else 0, self.dilation, self.groups
 
     def operands(self) -> dict[str, Operands]:
-        return {"": self._operands(self.weight, self.bias, *self._options())}
-
-    def functional(self, input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        operands = self._operands(*args, **kwargs)
-        out = self.multiply(self.channels_last(input, operands), operands)
-        return out.movedim(-1, -len(operands.convolution.kernel) - 1).as_subclass(FeatureMap)
+        return {"": _operands(self.weight, self.bias, *self._options())}
 
     def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         if self.padding_mode != "zeros":
             input = functional.pad(input, self._reversed_padding_repeated_twice, self.padding_mode)
-        return self.functional(input, weight, bias, *self._options())
+        return self._slide(convolve, input, weight, bias, *self._options())
 
 
-class ConvTranspose(_Sliding):
-    """``nn.ConvTranspose1d``, ``2d`` and ``3d``.
+class ConvTranspose(Sliding):
+    """``nn.ConvTranspose1d``, ``2d`` and ``3d``."""
 
-    One read turns an input pixel into a whole patch of the output. Overlapping patches are added digitally.
-    """
-
-    routed = functional.conv_transpose1d, functional.conv_transpose2d, functional.conv_transpose3d
     kernel_size: tuple[int, ...]
     _output_padding: Any
 
-    @staticmethod
-    def _operands(weight: Tensor, groups: int) -> Operands:
-        ones = (1,) * (weight.ndim - 2)
-        by_group = weight.movedim(1, -1).reshape(groups, len(weight) // groups, -1)
-        return Operands(by_group.transpose(0, 1).flatten(1), None, _geometry(ones, ones, "valid", ones, groups))
-
     def operands(self) -> dict[str, Operands]:
-        return {"": self._operands(self.weight, self.groups)}
-
-    def functional(
-        self,
-        input: Tensor,
-        weight: Tensor,
-        bias: Tensor | None = None,
-        stride: Sizes = 1,
-        padding: Sizes = 0,
-        output_padding: Sizes = 0,
-        groups: int = 1,
-        dilation: Sizes = 1,
-    ) -> Tensor:
-        count, operands = weight.ndim - 2, self._operands(weight, groups)
-        x, options = self.channels_last(input, operands), (stride, padding, output_padding, dilation)
-        size = x.shape[-count - 1 : -1]
-        axes = tuple(map(overlap.Axis, size, weight.shape[2:], *(_each(sizes, count) for sizes in options)))
-        if any(axis.output < 1 for axis in axes):
-            raise self.arrays[""].error(ValueError(f"an input of size {tuple(size)} is too small for its padding"))
-
-        read, channels = functools.partial(self.multiply, operands=operands), weight.shape[1]
-        small = x.shape[:-1].numel() * operands.matrix.shape[1] <= overlap.PATCHES
-        if small or all(axis.taps <= axis.stride for axis in axes) or torch.is_grad_enabled() or not x.is_cpu:
-            out = overlap.overlap_add(read(x), axes, groups, channels)
-            out = out if bias is None else out.add_(bias)
-        else:
-            out = overlap.overlap_add_in_bands(read, x, axes, groups, channels, bias)
-        return out.movedim(-1, -count - 1).as_subclass(FeatureMap)
+        return {"": _transposed_operands(self.weight, self.groups)}
 
     def forward(self, input: Tensor, output_size: list[int] | None = None) -> Tensor:
         shape = self.stride, self.padding, self.kernel_size, len(self.kernel_size), self.dilation
         extras = self._output_padding(input, output_size, *shape)
-        return self.functional(
-            input, self.weight, self.bias, self.stride, self.padding, extras, self.groups, self.dilation
-        )
+        options = self.stride, self.padding, extras, self.groups, self.dilation
+        return self._slide(transpose, input, self.weight, self.bias, *options)

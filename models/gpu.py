@@ -11,8 +11,7 @@ from torch import Tensor
 
 from crossbar_sim.kernels import gpu as kernels
 from crossbar_sim.kernels import layout
-from crossbar_sim.reading.reader import Reader
-from crossbar_sim.support import checks
+from crossbar_sim.reading.reader import Reader, Reads
 
 
 class GpuReader:
@@ -42,13 +41,14 @@ class GpuReader:
     def _send(self, array: NDArray) -> Tensor:
         return torch.tensor(array, device=self.device)
 
-    def _codes(self, reader: Reader, x: Tensor) -> Tensor:
+    def _codes(self, reader: Reader, x: Tensor, reads: Reads) -> Tensor:
         drive = x.contiguous()
-        codes, bad = torch.empty_like(drive, dtype=self.code_type), drive.new_zeros(1, dtype=torch.int32)
+        codes = torch.empty_like(drive, dtype=self.code_type)
+        excess = drive.new_zeros(1)
         settings = self.dac_scales, drive.numel(), reader.channels, float(reader.dac.top)
-        kernels.convert[(-(-drive.numel() // 2048),)](drive, codes, bad, *settings, 2048, enable_fp_fusion=False)
-        if bad.item():
-            checks.finite("the input", x.numpy(force=True), np.float32)
+        kernels.convert[(-(-drive.numel() // 2048),)](drive, codes, excess, *settings, 2048, enable_fp_fusion=False)
+        if reader.is_suspicious(excess.item(), x.numel()):
+            reader.check_input(x.numpy(force=True), reads)
         margins = [side for pair in reversed(reader.convolution.padding) for side in pair]
         return torch.nn.functional.pad(codes, [0, 0, *margins]).contiguous() if any(margins) else codes
 
@@ -61,8 +61,8 @@ class GpuReader:
             self._places = found = size, self._send(gather.patches), None if in_order else self._send(places)
         return found[1:]
 
-    def __call__(self, reader: Reader, x: Tensor, seed: int, reads: int) -> Tensor:
-        """``reader(x, seed, reads)`` for a float32 tensor."""
+    def __call__(self, reader: Reader, x: Tensor, reads: Reads) -> Tensor:
+        """``reader(x, reads)`` for a float32 tensor."""
         convolution, packed, columns = reader.convolution, reader.packed, reader.outputs
         batch, size = convolution.split(tuple(x.shape), reader.channels)
         gather, output = reader.gather(size)
@@ -72,14 +72,26 @@ class GpuReader:
             channels, samples = reader.channels // convolution.groups, len(out)
             shape = blocks(samples, width, reader.tile_rows, self.code_type == torch.float32)
             kernels.read[(-(-samples // shape["M"]) * -(-width // shape["N"]) * convolution.groups,)](
-                self._codes(reader, x),
+                self._codes(reader, x, reads),
                 *self._gather(reader, size),
                 self.curve,
                 *self.tables,
-                out,
-                *(samples, len(gather.patches), gather.pitch, rows, columns, width, channels),
-                *(len(packed.passes), len(packed.gains), packed.adc_top, reader.dac.top, packed.ones_weight),
-                *(seed, reads),
+                order=self._send(reads.order) if reader.noisy and len(reads.order) else None,
+                out=out,
+                samples=samples,
+                patch_count=len(gather.patches),
+                pitch=gather.pitch,
+                rows=rows,
+                columns=columns,
+                width=width,
+                channels=channels,
+                passes=len(packed.passes),
+                sigma_pitch=len(packed.gains),
+                top=packed.adc_top,
+                dac_top=reader.dac.top,
+                ones_weight=packed.ones_weight,
+                seed=reads.seed,
+                reads=reads.first,
                 TILE=reader.tile_rows,
                 BITS=packed.serial_bits,
                 SUMMING=packed.ones is not None,
@@ -103,10 +115,10 @@ def blocks(samples: int, width: int, tile_rows: int, in_float: bool) -> dict[str
 _copies: WeakKeyDictionary[Reader, dict[torch.device, GpuReader]] = WeakKeyDictionary()
 
 
-def read(reader: Reader, x: Tensor, seed: int, reads: int) -> Tensor:
-    """``reader(x, seed, reads)`` on the device that ``x`` is on."""
+def read(reader: Reader, x: Tensor, reads: Reads) -> Tensor:
+    """``reader(x, reads)`` on the device that ``x`` is on."""
     copies = _copies.setdefault(reader, {})
     if x.device not in copies:
         copies[x.device] = GpuReader(reader, x.device)
     with torch.cuda.device_of(x):
-        return copies[x.device](reader, x, seed, reads)
+        return copies[x.device](reader, x, reads)

@@ -4,24 +4,34 @@ A converted layer is the user's own, with one of these classes mixed in. So it k
 parametrisations, its type and the names of its parameters.
 """
 
+import functools
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar, cast
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
+from crossbar_sim import pickles
 from crossbar_sim.crossbar import Crossbar
-from crossbar_sim.models.arrays import LayerArray
-from crossbar_sim.models.channels_last import plain
+from crossbar_sim.models.arrays import LayerArray, take_state
 from crossbar_sim.models.products import Operands
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def unwatched(method: Method) -> Method:
+    """Keep the operations of one of our own methods from the modes that follow a model's."""
+
+    @functools.wraps(method)
+    def hidden(*args: Any, **kwargs: Any) -> Any:
+        with torch._C.DisableTorchFunction():
+            return method(*args, **kwargs)
+
+    return cast(Method, hidden)
 
 
 class CrossbarLayer(nn.Module):
     """A layer with a ``LayerArray`` for each of its weight matrices. A layer with one matrix calls it ""."""
-
-    routed: ClassVar[tuple[Callable[..., Tensor], ...]] = ()
-    """Functions that a subclass's own ``forward`` may multiply with. Calls to them go to ``functional``."""
 
     own_forward: ClassVar[bool] = False
     """Whether the user's class has its own ``forward``, which may multiply by other weights than ``operands`` gives."""
@@ -31,21 +41,13 @@ class CrossbarLayer(nn.Module):
     bias: Tensor | None
 
     def operands(self) -> dict[str, Operands]:
-        """Each matrix with its bias. Views of the parameters save copies and comparisons."""
+        """Each matrix with its bias. As views of the parameters, they are quick to check for changes."""
         raise NotImplementedError
 
-    def functional(self, *args: Any, **kwargs: Any) -> Tensor:
-        """Takes the place of the ``routed`` functions."""
-        raise NotImplementedError
-
-    def arrange(self) -> None:
-        """Lay the parameters out in memory so that ``operands`` are views of them."""
-
+    @unwatched
     def multiply(self, x: Tensor, operands: Operands, key: str = "") -> Tensor:
         """``x @ matrix + bias``, on the array ``key``."""
-        if torch.jit.is_tracing() or torch.compiler.is_compiling():
-            raise RuntimeError("a chip cannot be compiled, traced or exported: its reads are not torch operations")
-        return self.arrays[key](plain(x), operands, self.training)
+        return self.arrays[key](x, operands, self.training)
 
     def crossbars(self) -> dict[str, Crossbar | None]:
         """Each array's crossbar, holding the present weights; or None where it is digital."""
@@ -76,32 +78,32 @@ class CrossbarLayer(nn.Module):
     def _load_from_state_dict(self, state_dict: Any, prefix: str, *rest: Any) -> None:
         _, _, missing, _, errors = rest
         for key, start in self._state_prefixes(prefix).items():
-            # torch hands each module a copy of the dictionary, and would report what is left in it as unexpected.
-            state = {name[len(start) :]: state_dict.pop(name) for name in list(state_dict) if name.startswith(start)}
+            state = take_state(state_dict, start)
             if not state:
                 missing.append(start + "*")
                 continue
-            array, wanted = self.arrays[key], self.operands()[key]
+            array = self.arrays[key]
             try:
-                array.load(state, None if self.own_forward else wanted)
+                array.load(state, None if self.own_forward else self.operands()[key])
             except ValueError as error:
                 errors.append(str(array.error(error)))
         super()._load_from_state_dict(state_dict, prefix, *rest)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if self.own_forward and "crossbar_scope" not in state:  # it comes from a pickle of release 0.1.0
+            pickles.restore("old subclass", self)
 
 
 class Linear(CrossbarLayer):
     """``nn.Linear``."""
 
-    routed = (functional.linear,)
-
     def operands(self) -> dict[str, Operands]:
         return {"": Operands(self.weight.T, self.bias)}
 
-    def functional(self, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-        return self.multiply(input, Operands(weight.T, bias))
-
+    @unwatched
     def forward(self, input: Tensor) -> Tensor:
-        return self.functional(input, self.weight, self.bias)
+        return self.arrays[""](input, Operands(self.weight.T, self.bias), self.training)
 
 
 class TransposedLinear(CrossbarLayer):
@@ -110,5 +112,6 @@ class TransposedLinear(CrossbarLayer):
     def operands(self) -> dict[str, Operands]:
         return {"": Operands(self.weight, self.bias)}
 
+    @unwatched
     def forward(self, x: Tensor) -> Tensor:
-        return self.multiply(x, Operands(self.weight, self.bias))
+        return self.arrays[""](x, Operands(self.weight, self.bias), self.training)

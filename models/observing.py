@@ -1,45 +1,33 @@
-"""Running data through a chip to calibrate, retune or measure its arrays."""
+"""Running data through a private copy of a chip, to calibrate, retune or measure its arrays.
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from functools import partial
-from typing import Any, Protocol, TypeVar
+The chip itself is never touched. So its buffers and its read noise stay as they were, and other threads can use it.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, Protocol, TypeVar
 
 from numpy.typing import NDArray
 from torch import nn
 
 from crossbar_sim.crossbar import Crossbar
 from crossbar_sim.hardware import Hardware
-from crossbar_sim.models import batches, structure
+from crossbar_sim.models import scopes, structure
 from crossbar_sim.models.arrays import LayerArray, Observer, Weights
+from crossbar_sim.models.batches import Feed
 from crossbar_sim.models.products import Operands
 from crossbar_sim.programming.calibration import Calibration
 from crossbar_sim.programming.calibrator import Calibrator
 from crossbar_sim.programming.calibrator import Observer as InputObserver
 
 
-@contextmanager
-def borrowed(chip: nn.Module, *, bypassed: Collection[LayerArray] = ()) -> Iterator[None]:
-    """Run ``bypassed`` arrays in float. Afterwards no trace is left, not even on the sequence of read noise."""
-    arrays = structure.arrays(chip).values()
-    crossbars = {array: array.crossbar for array in arrays}
-    try:
-        for array in arrays:
-            array.bypassed = array in bypassed
-            array.install(array.crossbar and array.crossbar.copy())
-        yield
-    finally:
-        for array in arrays:
-            array.bypassed, array.observer = False, None
-            array.install(crossbars[array])
-
-
-def observe(chip: nn.Module, data: Iterable[Any], observers: Mapping[LayerArray, Observer], *, in_float: bool) -> None:
-    """Show each observer the inputs of its array, as the float model or as the chip gives them."""
-    with borrowed(chip, bypassed=set(structure.arrays(chip).values()) if in_float else ()):
-        for array, observer in observers.items():
-            array.observer = observer
-        batches.run(chip, data)
+def observe(twin: nn.Module, feed: Feed, observer: Observer) -> None:
+    """Show ``observer`` every input of every array of a private copy."""
+    for watch in scopes.watches(twin):
+        watch.observer = observer
+    for array in structure.arrays(twin, refreshed=False).values():
+        array.observer = observer
+        array.alarm.silent = True
+    feed.run(twin)
 
 
 class _Meter(Protocol):
@@ -49,57 +37,74 @@ class _Meter(Protocol):
 Meter = TypeVar("Meter", bound=_Meter)
 
 
-def measure(chip: nn.Module, data: Any, start: Callable[[Crossbar], Meter], *, in_float: bool) -> dict[str, Meter]:
-    """For each crossbar that ``data`` reaches, ``start(crossbar)`` once it has been given all its inputs."""
-    arrays, meters = structure.arrays(chip), dict[str, Meter]()
+def measure(twin: nn.Module, feed: Feed, start: Callable[[Crossbar], Meter]) -> dict[str, Meter]:
+    """For each crossbar of a private copy that the data reaches, ``start(crossbar)`` once it has had all its inputs."""
+    meters: dict[str, Meter] = {}
 
-    def show(name: str, operands: Operands, x: NDArray) -> None:
-        if x.size and (crossbar := arrays[name].current(operands)):
-            if name not in meters:
-                meters[name] = start(crossbar)
-            meters[name].add(x)
+    def show(array: LayerArray, operands: Operands, x: NDArray) -> None:
+        if x.size and (crossbar := array.current(operands)):
+            if array.name not in meters:
+                meters[array.name] = start(crossbar)
+            meters[array.name].add(x)
 
-    observe(chip, batches.as_batches(data), {arrays[name]: partial(show, name) for name in arrays}, in_float=in_float)
-    return {name: meters[name] for name in arrays if name in meters}
+    observe(twin, feed, show)
+    return {name: meters[name] for name in structure.arrays(twin, refreshed=False) if name in meters}
+
+
+class Calibrated(NamedTuple):
+    """An array's weights, and the calibration for them."""
+
+    weights: Weights
+    calibration: Calibration
 
 
 class _Calibrating:
-    """Starts a ``Calibrator`` when its array is first used: only then are the weights known that a layer computes."""
+    """One array's calibration. It starts at the first read, as only then are weights known that the model computes."""
 
-    def __init__(self, hardware: Hardware) -> None:
-        self.hardware = hardware
-        self.started: tuple[Weights, Calibrator] | None = None
-        self.passes: Iterator[InputObserver] = iter(())
-        self.observer: InputObserver | None = None
-
-    def __call__(self, operands: Operands, x: NDArray) -> None:
-        if self.started is None and x.size:
-            weights = Weights(operands)
-            calibrator = Calibrator(weights.product, self.hardware)
-            self.started = weights, calibrator
-            self.passes = calibrator.passes()
-            self.advance()
-        if self.observer:
-            self.observer(x)
+    def __init__(self, array: LayerArray, operands: Operands, hardware: Hardware) -> None:
+        self.array = array
+        self.weights = Weights(operands)
+        self.calibrator = Calibrator(self.weights.product, hardware)
+        self._passes: Iterator[InputObserver] = self.calibrator.passes()
+        self.observer = next(self._passes, None)
 
     def advance(self) -> bool:
-        self.observer = next(self.passes, None)
+        """Finish a pass over the data, and say whether another is needed."""
+        try:
+            self.observer = next(self._passes, None)
+        except ValueError as error:
+            raise self.array.error(error) from None
         return self.observer is not None
 
 
-def calibrate(
-    chip: nn.Module, data: Iterable[Any], hardware: Mapping[LayerArray, Hardware]
-) -> dict[LayerArray, tuple[Weights, Calibration]]:
-    """Calibrate each array on the float model's activations. Arrays that the data never reaches are left out."""
-    everyone = waiting = {array: _Calibrating(own) for array, own in hardware.items()}
-    while waiting:
-        observe(chip, data, waiting, in_float=True)
-        unfinished = {}
-        for array, calibrating in waiting.items():
-            try:
-                if calibrating.advance():
-                    unfinished[array] = calibrating
-            except ValueError as error:
-                raise array.error(error) from None
-        waiting = unfinished
-    return {array: (one.started[0], one.started[1].result) for array, one in everyone.items() if one.started}
+def calibrate(chip: nn.Module, feed: Feed) -> dict[str, Calibrated]:
+    """Calibrate each array on the float model's activations. Arrays that the data never reaches are left out.
+
+    ``chip`` learns which products its model performs, and gains an array without a crossbar for each new one.
+    """
+    watches = scopes.watches(chip)
+    started: dict[str, _Calibrating] = {}
+    first_pass = True
+
+    def show(array: LayerArray, operands: Operands, x: NDArray) -> None:
+        if not x.size:
+            return
+        if first_pass and array.name not in started and (array.crossbar or watches):
+            hardware = array.crossbar.hardware if array.crossbar else watches[0].plan.hardware_for(array.name)
+            started[array.name] = _Calibrating(array, operands, hardware)
+        if array.name in started and (observer := started[array.name].observer):
+            observer(x)
+
+    while True:
+        twin = structure.in_float(chip)
+        observe(twin, feed, show)
+        states = [len(watch.findings.changing) for watch in watches]
+        for watch, learned in zip(watches, scopes.watches(twin), strict=True):
+            watch.learn_from(learned)
+        if states != [len(watch.findings.changing) for watch in watches]:
+            started.clear()  # a buffer has turned out to hold activations, which changes what counts as a product
+            first_pass = True
+            continue
+        first_pass = False
+        if not any([one.advance() for one in started.values()]):  # noqa: C419, as all must advance
+            return {name: Calibrated(one.weights, one.calibrator.result) for name, one in started.items()}

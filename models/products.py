@@ -15,14 +15,25 @@ from crossbar_sim.crossbar import Crossbar
 from crossbar_sim.models.processors import checked_device
 from crossbar_sim.models.snapshots import float32
 from crossbar_sim.reading.convolution import Convolution
+from crossbar_sim.reading.reader import Reads
 
 
 class Operands(NamedTuple):
-    """A layer's weights as a crossbar takes them."""
+    """A layer's weights as a crossbar takes them.
 
-    matrix: Tensor  # (inputs, outputs)
+    ``entries`` is a view of the weights whose first ``row_axes`` axes run over the inputs, and the others over the
+    outputs. Making a matrix of it may take a copy, so that is left until it is needed.
+    """
+
+    entries: Tensor
     bias: Tensor | None
     convolution: Convolution = Convolution()
+    row_axes: int = 1
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of inputs and outputs."""
+        return self.entries.shape[: self.row_axes].numel(), self.entries.shape[self.row_axes :].numel()
 
 
 def to_numpy(x: Tensor) -> NDArray:
@@ -34,15 +45,20 @@ def on_gpu(x: Tensor) -> bool:
     return not x.is_cpu and checked_device(x.device).type == "cuda"
 
 
-def read(array: Crossbar, x: Tensor) -> Tensor:
+def is_tracked(*tensors: Tensor | None) -> bool:
+    """Whether autograd needs to see an operation on ``tensors``."""
+    return torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in tensors)
+
+
+def read(x: Tensor, array: Crossbar, reads: Reads) -> Tensor:
     """The array's output, on the device of ``x``, and in its type if that is a float."""
-    reader, seed, first = array.claim_reads(tuple(x.shape))
+    reader = array.reader
     if on_gpu(x) and reader.traps is None:  # telegraph noise has only a CPU kernel
         from crossbar_sim.models import gpu
 
-        y = gpu.read(reader, float32(x.detach()), seed, first)
+        y = gpu.read(reader, float32(x.detach()), reads)
     else:
-        y = torch.from_numpy(reader(to_numpy(x), seed, first))
+        y = torch.from_numpy(reader(to_numpy(x), reads))
     if x.dtype == torch.float32 and x.is_cpu:
         return y
     return y.to(x.device, x.dtype if x.is_floating_point() else y.dtype)
@@ -50,7 +66,8 @@ def read(array: Crossbar, x: Tensor) -> Tensor:
 
 def exact(x: Tensor, operands: Operands) -> Tensor:
     """The float product."""
-    matrix, bias, convolution = operands
+    matrix = operands.entries.reshape(operands.shape)
+    bias, convolution = operands.bias, operands.convolution
     batch, _ = convolution.split(tuple(x.shape), convolution.channels(tuple(matrix.shape)))
     x = x.to(matrix.dtype) if not x.is_floating_point() else x
     if not convolution.kernel:
@@ -73,7 +90,8 @@ def _images(x: Tensor, convolution: Convolution) -> Tensor:
 
 def _as_torch(x: Tensor, convolution: Convolution) -> tuple[Tensor, tuple[Any, ...]]:
     """Channels-first images, and the rest of ``torch.convolution``'s arguments, which can pad only evenly."""
-    images, padding = _images(x, convolution), [before for before, _ in convolution.padding]
+    images = _images(x, convolution)
+    padding = [before for before, _ in convolution.padding]
     if any(before != after for before, after in convolution.padding):
         images = functional.pad(images, [n for before, after in convolution.padding[::-1] for n in (0, after - before)])
     return images, (convolution.stride, padding, convolution.dilation, False, [0] * len(padding), convolution.groups)
@@ -84,19 +102,33 @@ class StraightThrough(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, x: Tensor, matrix: Tensor, bias: Tensor | None, array: Crossbar, stepped: Callable[[], None]
+        ctx: Any,
+        x: Tensor,
+        entries: Tensor,
+        bias: Tensor | None,
+        array: Crossbar,
+        reads: Reads,
+        stepped: Callable[[], None],
     ) -> Tensor:
         ctx.save_for_backward(x)
-        ctx.array, ctx.stepped = array, stepped
-        return read(array, x)
+        ctx.shape = entries.shape
+        ctx.array = array
+        ctx.stepped = stepped
+        return read(x, array, reads)
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        x, grad, array = ctx.saved_tensors[0].float(), grad.float(), ctx.array
+        x, grad = ctx.saved_tensors[0].float(), grad.float()
+        array = ctx.array
         for_x, for_matrix, for_bias = ctx.needs_input_grad[:3]
-        matrix = torch.from_numpy(array.effective_weights).to(x.device) if for_x else x.new_empty(array.weights.shape)
-        columns, convolution = grad.reshape(-1, grad.shape[-1]), array.convolution
+        matrix = (
+            torch.from_numpy(array.effective_weights).to(x.device)
+            if for_x
+            else x.new_empty(array.programmed.product.shape)
+        )
+        columns = grad.reshape(-1, grad.shape[-1])
+        convolution = array.convolution
         if not convolution.kernel:
             dx = grad @ matrix.T if for_x else None
             dw = (columns.T @ x.reshape(-1, x.shape[-1])).T if for_matrix else None
@@ -108,4 +140,4 @@ class StraightThrough(torch.autograd.Function):
             dx = dx.movedim(1, -1)[(slice(None), *map(slice, size))].reshape(x.shape) if for_x else None
             dw = dw.movedim(1, -1).flatten(1).T if for_matrix else None
         ctx.stepped()
-        return dx, dw, columns.sum(0) if for_bias else None, None, None
+        return dx, None if dw is None else dw.reshape(ctx.shape), columns.sum(0) if for_bias else None, None, None, None

@@ -1,16 +1,18 @@
 """Recurrent layers and cells, with each weight matrix on a crossbar. Gates and states stay digital."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import PackedSequence
 
 from crossbar_sim.kernels.gates import GATES
-from crossbar_sim.models.layers import CrossbarLayer
-from crossbar_sim.models.products import Operands, to_numpy
+from crossbar_sim.models.arrays import Claim
+from crossbar_sim.models.layers import CrossbarLayer, unwatched
+from crossbar_sim.models.products import Operands, is_tracked, to_numpy
 
 State = list[Tensor]  # the hidden state, then an LSTM's cell state
 
@@ -28,12 +30,10 @@ class _Gated(CrossbarLayer):
             return "lstm"
         return "gru" if isinstance(self, nn.GRU | nn.GRUCell) else self.nonlinearity
 
-    def _step(self, drive: Tensor, state: State, operands: dict[str, Operands], suffix: str) -> State:
-        """The next state, given the input's product ``drive``."""
-        gates, feedback = GATES[self._gates], self.multiply(state[0], operands[f"hh{suffix}"], f"hh{suffix}")
-        new = gates.step(drive.chunk(gates.parts, -1), feedback.chunk(gates.parts, -1), state)
-        projection = f"hr{suffix}"
-        return [self.multiply(new[0], operands[projection], projection), new[1]] if projection in operands else new
+    def _advance(self, drive: Tensor, feedback: Tensor, state: State) -> State:
+        """The next state, given the products of the input and of the hidden state."""
+        gates = GATES[self._gates]
+        return gates.step(drive.chunk(gates.parts, -1), feedback.chunk(gates.parts, -1), state)
 
     def _start(self, given: Any, x: Tensor, leading: tuple[int, ...]) -> State:
         """The user's starting state, checked, or zeros."""
@@ -58,9 +58,38 @@ class Cell(_Gated):
     def operands(self) -> dict[str, Operands]:
         return self._operands(["ih", "hh"])
 
+    @unwatched
     def forward(self, input: Tensor, hx: Any = None) -> Any:
-        operands, state = self.operands(), self._start(hx, input, input.shape[:-1])
-        return _returned(self._step(self.multiply(input, operands["ih"], "ih"), state, operands, ""))
+        operands = self.operands()
+        state = self._start(hx, input, input.shape[:-1])
+        drive = self.multiply(input, operands["ih"], "ih")
+        return _returned(self._advance(drive, self.multiply(state[0], operands["hh"], "hh"), state))
+
+
+class _Sequences(NamedTuple):
+    """How packed data is laid out: for each step in turn, the ``sizes[step]`` sequences that have not ended.
+
+    ``order`` numbers each row's read as if the sequences came whole, one after another, in the caller's order. So a
+    sequence's noise does not depend on which others share its batch.
+    """
+
+    sizes: list[int]
+    order: NDArray[np.int64]
+
+    @classmethod
+    def of(cls, sizes: list[int], sorted_indices: Tensor | None = None) -> "_Sequences":
+        running = np.arange(sizes[0]) < np.array(sizes)[:, None]
+        steps, sequences = np.nonzero(running)
+        lengths = running.sum(axis=0)
+        callers = np.arange(sizes[0]) if sorted_indices is None else np.argsort(sorted_indices.tolist())
+        starts = np.empty_like(lengths)
+        starts[callers] = np.cumsum(lengths[callers]) - lengths[callers]
+        return cls(sizes, (starts[sequences] + steps).astype(np.int64))
+
+    def steps(self, way: int) -> NDArray[np.int64]:
+        """The first row and the end of each step, forwards for 1 and backwards for -1."""
+        ends = np.cumsum(self.sizes)
+        return np.stack([ends - self.sizes, ends], 1)[::way].copy()
 
 
 class Recurrent(_Gated):
@@ -76,70 +105,98 @@ class Recurrent(_Gated):
         names = self._flat_weights_names
         return self._operands([name.removeprefix("weight_") for name in names if name.startswith("weight_")])
 
+    @unwatched
     def forward(self, input: Tensor | PackedSequence, hx: Any = None) -> Any:
         stack = self.num_layers * (1 + self.bidirectional)
         if isinstance(input, PackedSequence):
-            sizes, order, restore = input.batch_sizes.tolist(), input.sorted_indices, input.unsorted_indices
+            sizes = input.batch_sizes.tolist()
+            order, restore = input.sorted_indices, input.unsorted_indices
             state = self._start(hx, input.data, (stack, sizes[0]))
-            data, state = self._run(input.data, sizes, [part if order is None else part[:, order] for part in state])
+            state = [part if order is None else part[:, order] for part in state]
+            data, state = self._run(input.data, _Sequences.of(sizes, order), state)
             return input._replace(data=data), _returned([p if restore is None else p[:, restore] for p in state])
 
         swap = self.batch_first and input.ndim == 3
         x = input.transpose(0, 1) if swap else input
         if x.ndim not in (2, 3) or len(x) == 0:
             raise ValueError(f"{type(self).__name__} takes a sequence or a batch of them, got {tuple(input.shape)}")
-        batch, state = x.shape[1:-1], self._start(hx, x, (stack, *x.shape[1:-1]))
+        batch = x.shape[1:-1]
+        state = self._start(hx, x, (stack, *batch))
         flat = [part.reshape(stack, batch.numel(), part.shape[-1]) for part in state]
-        data, flat = self._run(x.flatten(0, -2), [batch.numel()] * len(x), flat)
+        data, flat = self._run(x.flatten(0, -2), _Sequences.of([batch.numel()] * len(x)), flat)
         y = data.view(len(x), *batch, data.shape[-1])
         final = [new.view_as(old) for new, old in zip(flat, state, strict=True)]
         return y.transpose(0, 1) if swap else y, _returned(final)
 
-    def _run(self, data: Tensor, sizes: list[int], start: State) -> tuple[Tensor, State]:
-        """Run packed ``data``: for each step in turn, the ``sizes[step]`` sequences that have not ended."""
-        operands, finals = self.operands(), list[State]()
+    def _run(self, data: Tensor, sequences: _Sequences, start: State) -> tuple[Tensor, State]:
+        """Run packed ``data`` through every layer."""
+        operands = self.operands()
+        finals: list[State] = []
         for layer in range(self.num_layers):
             if layer:
                 data = functional.dropout(data, self.dropout, self.training)
             directions = []
             for suffix, way in [(f"_l{layer}", 1), (f"_l{layer}_reverse", -1)][: 1 + self.bidirectional]:
-                drives = self.multiply(data, operands[f"ih{suffix}"], f"ih{suffix}")
-                sequence = drives, sizes, way, [part[len(finals)] for part in start], operands, suffix
-                outputs, state = self._in_one_kernel(*sequence) or self._step_by_step(*sequence)
+                arrays = {
+                    role: _Claimed(self, key, operands[key], data, sequences.order)
+                    for role in ("ih", "hh", "hr")
+                    if (key := role + suffix) in operands
+                }
+                state = [part[len(finals)] for part in start]
+                direction = arrays["ih"](data), sequences.steps(way), state, arrays
+                outputs, state = self._in_one_kernel(*direction) or self._step_by_step(*direction)
                 directions.append(outputs)
                 finals.append(state)
             data = torch.cat(directions, -1) if self.bidirectional else directions[0]
         return data, [torch.stack(parts) for parts in zip(*finals, strict=True)]
 
     def _step_by_step(
-        self, drives: Tensor, sizes: list[int], way: int, state: State, operands: dict[str, Operands], suffix: str
+        self, drives: Tensor, steps: NDArray[np.int64], state: State, arrays: dict[str, "_Claimed"]
     ) -> tuple[Tensor, State]:
         """One direction of one layer: its outputs and its last state."""
+        in_time = sorted(steps.tolist())
+        parts = dict(zip(map(tuple, in_time), drives.split([end - first for first, end in in_time]), strict=True))
         outputs = []
-        for drive in drives.split(sizes)[::way]:
-            if len(drive) == sizes[0]:
-                state = new = self._step(drive, state, operands, suffix)
-            else:
-                new = self._step(drive, [part[: len(drive)] for part in state], operands, suffix)
-                state = [torch.cat([a, b[len(drive) :]]) for a, b in zip(new, state, strict=True)]
+        for first, end in steps.tolist():
+            rows = slice(first, end)
+            whole = end - first == len(state[0])
+            running = state if whole else [part[: end - first] for part in state]
+            new = self._advance(parts[first, end], arrays["hh"](running[0], rows), running)
+            if "hr" in arrays:
+                new[0] = arrays["hr"](new[0], rows)
+            state = new if whole else [torch.cat([a, b[end - first :]]) for a, b in zip(new, state, strict=True)]
             outputs.append(new[0])
-        return torch.cat(outputs[::way]), state
+        return torch.cat(outputs[::-1] if steps[0, 0] else outputs), state
 
     def _in_one_kernel(
-        self, drives: Tensor, sizes: list[int], way: int, state: State, operands: dict[str, Operands], suffix: str
+        self, drives: Tensor, steps: NDArray[np.int64], state: State, arrays: dict[str, "_Claimed"]
     ) -> tuple[Tensor, State] | None:
         """The same without a return to Python between steps, or None where that cannot be."""
-        if f"hr{suffix}" in operands or not (drives.is_cpu and drives.dtype == torch.float32 and len(drives)):
+        feedback = arrays["hh"]
+        if "hr" in arrays or feedback.claim is None or feedback.array.observer:
             return None
-        array = self.arrays[f"hh{suffix}"]
+        if not (drives.is_cpu and drives.dtype == torch.float32 and len(drives)):
+            return None
+        if is_tracked(feedback.operands.entries, feedback.operands.bias, drives, *state):
+            return None
+        held = np.array([to_numpy(part) for part in state], order="C")
+        crossbar, reads, _ = feedback.claim.in_order(feedback.order)
         try:
-            crossbar = array.crossbar_if_unobserved(operands[f"hh{suffix}"], self.training, drives, *state)
-            if crossbar is None:
-                return None
-            reader, seed, first = crossbar.claim_reads((len(drives), self.hidden_size))
-            ends, held = np.cumsum(sizes), np.array([to_numpy(part) for part in state], order="C")
-            steps = np.stack([ends - sizes, ends], 1)[::way].copy()
-            outputs = reader.recur(self._gates, to_numpy(drives), steps, held, seed, first)
+            outputs = crossbar.reader.recur(self._gates, to_numpy(drives), steps, held, reads)
         except ValueError as error:
-            raise array.error(error) from None
+            raise feedback.array.error(error) from None
         return torch.from_numpy(outputs), list(torch.from_numpy(held))
+
+
+class _Claimed:
+    """One array of a recurrent layer, with a read counted for each row of ``data``."""
+
+    def __init__(self, layer: Recurrent, key: str, operands: Operands, data: Tensor, order: NDArray[np.int64]) -> None:
+        self.array = layer.arrays[key]
+        self.operands = operands
+        self.order = order
+        self.training = layer.training
+        self.claim: Claim | None = self.array.claim(data, operands, layer.training, count=len(data))
+
+    def __call__(self, x: Tensor, rows: slice = slice(None)) -> Tensor:
+        return self.array(x, self.operands, self.training, self.claim and self.claim.in_order(self.order[rows]))

@@ -4,8 +4,8 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
+from torch import nn
+from torch.nn.utils import parametrize
 
 from crossbar_sim import pickles
 from crossbar_sim.models import attention, convolutions, layers, recurrent
@@ -63,8 +63,25 @@ def convertible(module: nn.Module) -> bool:
 
 def mix_in(module: Any) -> CrossbarLayer:
     """Make a convertible ``module`` a ``CrossbarLayer``, in place."""
-    module.__class__ = _crossbar_class(module.__class__)
+    recast(module, _crossbar_class)
     return module
+
+
+def recast(module: nn.Module, change: Callable[[Any], type]) -> None:
+    """Give ``module`` the class that ``change`` makes of its own.
+
+    Torch keeps parametrisations in a subclass for that one module, which it changes and drops when they are removed.
+    So a parametrised module gets a new such subclass, on top.
+    """
+    kind = change(parametrize.type_before_parametrizations(module))
+    if parametrize.is_parametrized(module):
+        kind = type(f"Parametrized{kind.__name__}", (kind,), dict(vars(type(module))))
+    module.__class__ = kind
+
+
+def users_class(kind: Any) -> type:
+    """The class that ``mix_in`` made ``kind`` from, or else ``kind``."""
+    return vars(kind).get("_users_class", kind)
 
 
 @functools.cache
@@ -74,45 +91,14 @@ def _crossbar_class(kind: Any) -> type[CrossbarLayer]:
     members: dict[str, Any] = {
         "__reduce_ex__": lambda self, protocol: (pickles.restore, ("layer", kind), self.__getstate__())
     }
+    members["_users_class"] = kind
     if kind is base:
         return type(f"Crossbar{kind.__name__}", (_MIXINS[_name(base)], base), members)
     if any(getattr(kind, name, None) is not getattr(base, name, None) for name in ("forward", "_conv_forward")):
         members["own_forward"] = True
-        if _MIXINS[_name(base)].routed:
-            members["forward"] = _routing(kind.forward)
     return type(f"Crossbar{kind.__name__}", (kind, _crossbar_class(base)), members)
 
 
 def blank_layer(kind: Any) -> CrossbarLayer:
     """For pickle, which cannot find a class that was made at run time."""
     return object.__new__(_crossbar_class(kind))
-
-
-def _routing(forward: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(forward)
-    def routed(self: CrossbarLayer, *args: Any, **kwargs: Any) -> Any:
-        with _Router(self):
-            return forward(self, *args, **kwargs)
-
-    return routed
-
-
-class _Router(TorchFunctionMode):
-    """Sends to a layer's array those functional calls that use its weight, or the first one derived from it."""
-
-    def __init__(self, layer: CrossbarLayer) -> None:
-        super().__init__()
-        self.layer = layer
-        self.weight: Tensor | None = None
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
-        if func in self.layer.routed:
-            weight = args[1] if len(args) > 1 else kwargs["weight"]
-            if self.weight is None:
-                own = self.layer.weight
-                if weight is own or (weight.shape == own.shape and not isinstance(weight, nn.Parameter)):
-                    self.weight = weight
-            if weight is self.weight:
-                return self.layer.functional(*args, **kwargs)
-        return func(*args, **kwargs)

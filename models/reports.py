@@ -1,6 +1,6 @@
 """Tables with a row for each array of a chip: its error, and its costs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -11,7 +11,8 @@ from torch import nn
 
 from crossbar_sim.analysis.costs import CostMeter, UnitCosts
 from crossbar_sim.analysis.diagnostics import Probe
-from crossbar_sim.models import batches, observing, structure
+from crossbar_sim.models import batches, observing, scopes, scoring, structure
+from crossbar_sim.models.batches import Feed
 from crossbar_sim.models.digital import DigitalWeight, digital_weights
 
 if TYPE_CHECKING:
@@ -78,11 +79,12 @@ class Report:
 
 def report(chip: nn.Module, data: Any) -> Report:
     """Run ``data``, in any form that ``convert`` takes for calibration, and measure every array. Nothing is changed."""
-    probes = observing.measure(chip, data, Probe, in_float=False)
+    twin = structure.duplicate(chip)
+    probes = observing.measure(twin, Feed(chip, data), Probe)
     rows = {
         name: {
-            "inputs": probe.array.weights.shape[0],
-            "outputs": probe.array.weights.shape[1],
+            "inputs": probe.array.programmed.product.shape[0],
+            "outputs": probe.array.programmed.product.shape[1],
             "tiles": probe.array.tiles,
             "devices": probe.array.devices,
             "utilisation": probe.array.utilisation,
@@ -92,8 +94,9 @@ def report(chip: nn.Module, data: Any) -> Report:
         }
         for name, probe in probes.items()
     }
-    unused = structure.arrays(chip).keys() - probes.keys()
-    digital = pd.DataFrame(digital_weights(chip, unused=unused), columns=list(DigitalWeight._fields))
+    unread = structure.arrays(twin, refreshed=False).keys() - probes.keys()
+    weights = digital_weights(twin, scopes.watches(twin), unread=unread)
+    digital = pd.DataFrame(weights, columns=list(DigitalWeight._fields))
     return Report(pd.DataFrame.from_dict(rows, orient="index"), digital.set_index("name")[["size", "reason"]])
 
 
@@ -103,15 +106,16 @@ def sensitivity(chip: nn.Module, metric: Callable[[nn.Module], float] | Any, *, 
     ``metric`` is a function that scores a model, or labelled data to measure ``accuracy`` on. Pass ``maximise=False``
     for a loss. The table gives each array's ``score``, and its ``cost`` against the float model, the largest first.
     """
-    measure = metric if callable(metric) else partial(batches.accuracy, data=batches.as_batches(metric))
-    arrays = {name: array for name, array in structure.arrays(chip).items() if array.crossbar}
+    data = list(metric) if isinstance(metric, Iterator) else metric
+    measure = metric if callable(metric) else partial(scoring.accuracy, data=data)
 
     def score(analog: str | None) -> float:
-        others = {array for name, array in arrays.items() if name != analog}
-        with observing.borrowed(chip, bypassed=others), batches.inference(chip):
-            return float(measure(chip))
+        twin = structure.in_float(chip, but=analog)
+        with batches.inference(twin):
+            return float(measure(twin))
 
-    baseline, scores = score(None), pd.Series({name: score(name) for name in arrays})
+    baseline = score(None)
+    scores = pd.Series({name: score(name) for name, array in structure.arrays(chip).items() if array.crossbar})
     table = pd.DataFrame({"score": scores, "cost": baseline - scores if maximise else scores - baseline})
     return table.sort_values("cost", ascending=False, kind="stable")
 
@@ -122,7 +126,7 @@ def costs(chip: nn.Module, data: Any, units: UnitCosts | None = None, *, inferen
     ``.sum()`` gives the chip's, with one array working at a time. What stays digital is not counted. ``inferences`` is
     how many ``data`` holds: by default, the length of each batch's first tensor.
     """
-    data = batches.as_batches(data)
-    meters = observing.measure(chip, data, partial(CostMeter, units=units), in_float=False)
-    count = batches.count(chip, data) if inferences is None else inferences
+    feed = Feed(chip, data)
+    meters = observing.measure(structure.duplicate(chip), feed, partial(CostMeter, units=units))
+    count = feed.samples() if inferences is None else inferences
     return pd.DataFrame([meter.costs(count) for meter in meters.values()], list(meters))

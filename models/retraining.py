@@ -1,14 +1,15 @@
 """Hardware-aware training of a classifier, in one call."""
 
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
 import torch
 from torch import nn
 
-from crossbar_sim.models import chips, structure
-from crossbar_sim.models.batches import as_batches
-from crossbar_sim.models.training import Recipe, train
+from crossbar_sim.models import chips, scopes, structure, watch
+from crossbar_sim.models.batches import Caller, labelled
+from crossbar_sim.models.training import Recipe, is_whole, train
 
 RECALIBRATION_STEPS = 50
 CALIBRATION_SAMPLES, CALIBRATION_BATCHES = 256, 8  # of tensors, and of a loader
@@ -23,10 +24,13 @@ def clip_weights(chip: nn.Module, sigmas: float = 2.5) -> None:
     """
     if not sigmas > 1:
         raise ValueError(f"sigmas must be above 1, got {sigmas}")
-    for layer in structure.layers(chip).values():
-        for operands in layer.operands().values():
-            limit = sigmas * operands.matrix.square().mean().sqrt()
-            operands.matrix.clamp_(-limit, limit)
+    layers = structure.layers(chip).values()
+    matrices = [operands.entries for layer in layers for operands in layer.operands().values()]
+    of_layers = {id(parameter) for layer in layers for parameter in layer.parameters(recurse=False)}
+    matrices += [one for found in scopes.watches(chip) for one in watch.sources(found) if id(one) not in of_layers]
+    for matrix in matrices:
+        limit = sigmas * matrix.square().mean().sqrt()
+        matrix.clamp_(-limit, limit)
 
 
 def retrain(
@@ -43,7 +47,7 @@ def retrain(
     Parameters
     ----------
     data
-        Inputs and labels, as two tensors or a loader.
+        Inputs and labels, in any form that ``accuracy`` takes.
     recipe
         By default one epoch of SGD from a learning rate of 0.02.
     redraw
@@ -51,14 +55,16 @@ def retrain(
     clip
         For ``clip_weights`` after each step, or None.
     seed
-        Fixes the order of the data, if it is two tensors.
+        Fixes the order of the data, if it is one whole batch.
     """
     trained = chips.redraw_in_training(chips.reprogram(chip), redraw)
-    if isinstance(data, tuple):
-        samples = data[0][:: max(1, len(data[0]) // CALIBRATION_SAMPLES)]
-    else:
-        data = as_batches(data)
-        samples = list(islice(data, CALIBRATION_BATCHES))
+    data = list(data) if isinstance(data, Iterator) else data
+    caller = Caller(trained, may_hold_labels=False)
+    with torch.random.fork_rng(devices=[]):
+        first = [caller(inputs) for inputs, _ in islice(labelled(data), CALIBRATION_BATCHES)]
+    if is_whole(data):
+        first = [first[0].take(slice(None, None, max(1, first[0].samples() // CALIBRATION_SAMPLES)))]
+    samples = [call.kwargs or call.args for call in first]
 
     def after(step: int, steps: int) -> None:
         if clip is not None:

@@ -24,7 +24,8 @@ def float32(x: Tensor) -> Tensor:
     return x.float()
 
 
-def _place(x: Tensor) -> tuple[Any, ...]:
+def place(x: Tensor) -> tuple[Any, ...]:
+    """Which memory ``x`` shows, and how. Unlike ``data_ptr``, asking does not count as a write."""
     return torch._C._data_address(x), x.storage_offset(), x.shape, x.stride(), x.dtype  # type: ignore[attr-defined]
 
 
@@ -48,11 +49,11 @@ class Snapshot:
 
     def __init__(self, source: Tensor) -> None:
         self.tensor = lazy_copy(source)
-        self._place = _place(self.tensor)
+        self._place = place(self.tensor)
 
     def is_shared_by(self, x: Tensor) -> bool:
         """Whether ``x`` certainly has these values. If not, it may still have them, and must be compared."""
-        return _place(x) == self._place
+        return place(x) == self._place
 
 
 def immutable_array(x: Tensor) -> NDArray:

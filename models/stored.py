@@ -37,7 +37,7 @@ def load(model: nn.Module, path: str | os.PathLike[str]) -> nn.Module:
         state = {name[len(PREFIX) :]: torch.tensor(arrays[name]) for name in arrays if name.startswith(PREFIX)}
         try:
             converted = {chip.get_submodule(name) for name in fields["layers"]}
-            structure.add_arrays(chip, set(chip.modules()) - converted, fields["folded"])
+            structure.add_arrays(chip, set(chip.modules()) - converted, fields["folded"], plan=None)
             chip.load_state_dict(state)
         except (AttributeError, RuntimeError) as error:
             raise ValueError(f"it is of another model than this {type(model).__name__}: {error}") from error

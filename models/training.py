@@ -3,22 +3,23 @@
 import hashlib
 import math
 import warnings
-from collections.abc import Callable, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from contextlib import suppress
 from typing import Annotated, Any
 
-import safetensors
-import safetensors.torch
 import torch
 from pydantic import Field
 from torch import nn
 
-from crossbar_sim.models.batches import as_batches, labelled
+from crossbar_sim.models.batches import Caller, as_batches, labelled
+from crossbar_sim.models.calls import Call
 from crossbar_sim.models.datasets import Split
 from crossbar_sim.models.networks import lenet
-from crossbar_sim.support import files, seeds
+from crossbar_sim.models.scoring import logits
+from crossbar_sim.support import files, seeds, storage
 from crossbar_sim.support.settings import Count, Part, Positive, settings
 
-CACHE_FORMAT = 1  # raise it whenever the same recipe would give other weights
+CACHE_FORMAT = 2  # raise it whenever the same recipe would give other weights
 
 
 @settings
@@ -31,31 +32,47 @@ class Recipe(Part, kind="Recipe"):
     batch_size: Count = 64
 
 
+def is_whole(data: Any) -> bool:
+    """Whether ``data`` is all the samples at once, and not a series of batches."""
+    return isinstance(data, tuple | Mapping) or (isinstance(data, list) and isinstance(data[-1], torch.Tensor))
+
+
 def train(
     model: nn.Module, data: Any, recipe: Recipe, *, seed: int = 0, progress: Callable[[int, int], None] | None = None
 ) -> nn.Module:
     """Train a classifier in place, and return it in evaluation mode. ``progress`` gets (steps done, steps).
 
-    ``data`` is (inputs, labels), which are shuffled by ``seed``; or a loader, whose batches are taken as they come.
+    ``data`` is as for ``accuracy``. One whole batch is shuffled by ``seed``, and a loader's come in their own order.
     """
     shuffle = torch.Generator().manual_seed(seeds.derive(seed, "shuffle"))
-    whole = Split(*data) if isinstance(data, tuple) else None
-    given = as_batches(data)
-    if not isinstance(given, Sized):
-        raise TypeError(f"training needs a loader with a length, got {type(data).__name__}")
-    steps = recipe.epochs * (math.ceil(len(whole.labels) / recipe.batch_size) if whole else len(given))
+    caller = Caller(model, may_hold_labels=False)
+    if is_whole(data):
+        ((inputs, truth),) = labelled(data)
+        everything, labels = caller(inputs), torch.as_tensor(truth)
+        batches = math.ceil(len(labels) / recipe.batch_size)
+    else:
+        data = as_batches(data)
+        if not isinstance(data, Sized):
+            raise TypeError(f"training needs a loader with a length, got {type(data).__name__}")
+        batches = len(data)
+
+    def epoch() -> Iterator[tuple[Call, Any]]:
+        if not is_whole(data):
+            return ((caller(inputs), truth) for inputs, truth in labelled(data))
+        order: Iterable[torch.Tensor] = torch.randperm(len(labels), generator=shuffle).split(recipe.batch_size)
+        return ((everything.take(chosen), labels[chosen]) for chosen in order)
+
+    steps = recipe.epochs * batches
     parameters = list(model.parameters())
     optimiser = torch.optim.SGD(parameters, recipe.learning_rate, recipe.momentum)
     schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, steps)
     model.train()
     for _ in range(recipe.epochs):
-        if whole:
-            given = map(whole.take, torch.randperm(len(whole.labels), generator=shuffle).split(recipe.batch_size))
-        for batch in labelled(given):
+        for call, truth in epoch():
             optimiser.zero_grad()
             with torch.enable_grad():
-                images, labels = (part.to(parameters[0].device) for part in batch)
-                nn.functional.cross_entropy(model(images), labels).backward()
+                scores = logits(call(model))
+                nn.functional.cross_entropy(scores, torch.as_tensor(truth, device=scores.device)).backward()
             nn.utils.clip_grad_norm_(parameters, 2.0, error_if_nonfinite=True)
             optimiser.step()
             schedule.step()
@@ -79,18 +96,13 @@ def trained_lenet(
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seeds.derive(seed, "weights"))
         model = lenet(widths)
-    try:
-        model.load_state_dict(safetensors.torch.load_file(path))
+    with suppress(OSError, ValueError), storage.reading(path) as arrays:  # it may not be cached, or be damaged
+        model.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})
         return model.eval()
-    except (OSError, safetensors.SafetensorError):
-        pass  # not cached, or damaged
     model.to(memory_format=torch.channels_last)  # half again as fast
     train(model, data, recipe, seed=seed, progress=progress).to(memory_format=torch.contiguous_format)
     try:
-        with files.replacing(path) as temporary:
-            safetensors.torch.save_file(
-                {name: value.contiguous() for name, value in model.state_dict().items()}, temporary
-            )
-    except (OSError, safetensors.SafetensorError) as error:
+        storage.write(path, {name: value.clone().numpy() for name, value in model.state_dict().items()})
+    except OSError as error:
         warnings.warn(f"the trained network could not be cached, so it will be trained again: {error}", stacklevel=2)
     return model

@@ -17,6 +17,11 @@ class Probe:
         self._currents = self._clipped_currents = 0
         self._signal = self._error = 0.0
 
+    def _read(self, x: NDArray) -> NDArray:
+        """Without a warning of clipping, which is what is being measured."""
+        reader = self.array.reader
+        return reader(x, self.array.claim_reads(reader.count(x.shape)))
+
     def add(self, x: NDArray) -> None:
         product, scales = self.array.programmed.product, self.array.programmed.scales
         for chunk in self._exact.chunks(x):
@@ -26,7 +31,7 @@ class Probe:
                 self._currents += currents.size
                 self._clipped_currents += scales.adcs[term % len(scales.adcs)].clipped(currents)
             wanted = self._exact(chunk)
-            error = product.without_bias(self.array(chunk) - wanted)
+            error = product.without_bias(self._read(chunk) - wanted)
             self._signal += np.square(wanted, dtype=np.float64).sum()
             self._error += np.square(error, dtype=np.float64).sum()
 

@@ -40,7 +40,13 @@ def scaled(product: Product, hardware: Hardware, calibration: Calibration) -> tu
 
     dac_range = calibration.dac_range if hardware.dac_bits else 1.0
     scales = Scales(
-        dac=Dac(top=top_code(hardware.dac_bits), limit=dac_range, gains=gains, serial=hardware.bit_serial),
+        dac=Dac(
+            top=top_code(hardware.dac_bits),
+            limit=dac_range,
+            gains=gains,
+            overflow=hardware.dac_overflow,
+            serial=hardware.bit_serial,
+        ),
         adcs=[
             Adc(top=top_code(hardware.adc_bits), limit=one / peak) for one in calibration.adc_ranges(hardware.slices)
         ],

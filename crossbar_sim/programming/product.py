@@ -15,9 +15,13 @@ Floats = NDArray[np.float32]
 
 @dataclass(frozen=True, eq=False)
 class Product:
-    """``x @ weights + bias``, for each patch of ``convolution``. Its arrays are immutable."""
+    """``x @ weights + bias``, for each patch of ``convolution``. Its arrays are immutable.
 
-    weights: Floats  # (inputs, outputs)
+    ``entries`` are the weights in order, but in any shape. So a convolution's can stay in the memory of its kernel.
+    """
+
+    entries: Floats
+    shape: tuple[int, int]  # inputs and outputs
     bias: Floats | None
     convolution: Convolution
 
@@ -30,19 +34,27 @@ class Product:
         vector = None if bias is None else immutable.snapshot(checks.finite("bias", bias, np.float32))
         if vector is not None and vector.shape != matrix.shape[1:]:
             raise ValueError(f"bias must have shape {matrix.shape[1:]}, got {vector.shape}")
-        return cls(matrix, vector, convolution or Convolution())
+        return cls(entries=matrix, shape=matrix.shape, bias=vector, convolution=convolution or Convolution())
+
+    @property
+    def weights(self) -> Floats:
+        """(inputs, outputs)."""
+        matrix = self.entries.reshape(self.shape)
+        matrix.flags.writeable = False
+        return matrix
 
     @property
     def channels(self) -> int:
         """The length of an input's last axis."""
-        return self.convolution.channels(self.weights.shape)
+        return self.convolution.channels(self.shape)
 
     def equals(self, other: "Product") -> bool:
         """Whether the two hold the same numbers."""
         return (
             self.convolution == other.convolution
             and np.array_equal(self.bias, other.bias)  # type: ignore[arg-type]
-            and np.array_equal(self.weights, other.weights)
+            and self.shape == other.shape
+            and np.array_equal(self.entries.reshape(other.entries.shape), other.entries)
         )
 
     def exact_reader(self) -> Reader:

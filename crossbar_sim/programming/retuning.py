@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from crossbar_sim.programming.programmed import Programmed
 from crossbar_sim.reading.clock import NoiseClock
+from crossbar_sim.reading.reader import Reads
 from crossbar_sim.support import seeds
 from crossbar_sim.support.streaming import Regression
 
@@ -22,7 +23,7 @@ class Retuner:
 
     def _read(self, x: NDArray) -> NDArray:
         first = self._clock.claim(self._uncorrected.count(x.shape))
-        y = self._uncorrected(x, self._seed, first)
+        y = self._uncorrected(x, Reads(self._seed, first))
         return self._product.without_bias(y.astype(np.result_type(x, y), copy=False))
 
     def add(self, x: NDArray) -> None:

@@ -1,6 +1,11 @@
 """The one thing about an array that changes: how often it has been read."""
 
+import sys
 import threading
+
+from crossbar_sim.support import seeds
+
+WORKER_READS = 1 << 40  # a loader's worker numbers its reads from somewhere below this
 
 
 class NoiseClock:
@@ -16,3 +21,14 @@ class NoiseClock:
             first = self.reads
             self.reads += count
         return first
+
+
+def worker_offset() -> int:
+    """What to add to the numbers of reads in this process.
+
+    Each worker of a torch loader, in each epoch, starts from a copy of the same clock, and would repeat the others'
+    noise. Torch gives it a seed of its own, which follows from the user's.
+    """
+    get_worker_info = getattr(sys.modules.get("torch.utils.data"), "get_worker_info", None)
+    worker = get_worker_info and get_worker_info()
+    return seeds.derive(worker.seed, "reads") % WORKER_READS if worker else 0

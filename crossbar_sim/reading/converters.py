@@ -43,6 +43,7 @@ class Dac(_Converter):
     """Converts an input, whose last axis is its channels, and drives the rows with it."""
 
     gains: Floats | None = None  # digital factors on the channels, before conversion
+    overflow: float = 0.0  # the share of inputs that its range was chosen to let clip
     serial: bool = False  # whether it applies the bits of each code's size one at a time, at full scale
     curve: Floats | None = None  # the current that each code drives, from the lowest up, in codes
 

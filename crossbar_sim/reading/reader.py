@@ -3,17 +3,18 @@
 import copy
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from crossbar_sim.kernels import layout
 from crossbar_sim.kernels.gates import GATES
-from crossbar_sim.kernels.read import read
+from crossbar_sim.kernels.read import NOT_FINITE, read
 from crossbar_sim.kernels.recurrence import recur
 from crossbar_sim.kernels.telegraph import Traps, advance
 from crossbar_sim.kernels.threads import launch
+from crossbar_sim.reading import clipping
 from crossbar_sim.reading.converters import Dac
 from crossbar_sim.reading.convolution import Convolution
 from crossbar_sim.reading.packing import Packing, Term, TrapClock
@@ -23,6 +24,18 @@ Floats = NDArray[np.float32]
 
 CHUNK = 1 << 20  # outputs held at a time while measuring
 PARALLEL_PRODUCTS = 1 << 17  # below this, waking a thread costs more than it saves
+
+
+class Reads(NamedTuple):
+    """Which reads of which array a call makes. That fixes their noise."""
+
+    seed: int = 0
+    first: int = 0
+    order: NDArray[np.int64] = np.zeros(0, np.int64)  # how many reads after ``first`` each comes; empty for in turn
+    alarm: clipping.ClippingAlarm | None = None
+
+
+UNCOUNTED = Reads()
 
 
 class Reader:
@@ -37,6 +50,7 @@ class Reader:
         self.packed = packing.packed(gains, offsets)
         self.traps = packing.traps(clock) if clock else None
         self.noisy = packing.noisy
+        self.repeats = not (self.noisy or self.traps)  # whether an input always gives the same output
         self.terms = len(packing.terms)
         self.rows = packing.plan.rows
         self.tile_rows = packing.tile_rows
@@ -79,8 +93,8 @@ class Reader:
             self._gathers = {size: found}
         return found
 
-    def __call__(self, x: NDArray, seed: int = 0, reads: int = 0) -> Floats:
-        """Read ``x``, (..., *size, channels). Its first patch draws its noise as read number ``reads``."""
+    def __call__(self, x: NDArray, reads: Reads = UNCOUNTED) -> Floats:
+        """Read ``x``, (..., *size, channels)."""
         batch, size = self.convolution.split(x.shape, self.channels)
         gather, output = self.gather(size)
         images = math.prod(batch)
@@ -92,27 +106,42 @@ class Reader:
                 flat = _floats(planar).reshape(images, self.channels, lines, -1)
             else:
                 flat = _floats(x).reshape(images, 1, lines, -1)
-            if launch(read, flat, *self._arguments(gather, seed, reads), out, parallel=self._worth_sharing(len(out))):
-                checks.finite("the input", x, np.float32)
+            excess = launch(read, flat, *self._arguments(gather, reads), out, parallel=self._worth_sharing(len(out)))
+            if excess and self.is_suspicious(excess, x.size):
+                self.check_input(x, reads)
         return out.reshape(*batch, *output, self.outputs)
 
-    def recur(
-        self, gates: str, drives: Floats, steps: NDArray[np.int64], state: Floats, seed: int, reads: int
-    ) -> Floats:
+    def recur(self, gates: str, drives: Floats, steps: NDArray[np.int64], state: Floats, reads: Reads) -> Floats:
         """Feed the array's output back to it through ``GATES[gates]``, as ``kernels.recurrence.recur`` describes."""
         checks.finite("the state", state, np.float32)
+        start = state[0].copy()
         out = np.empty((len(drives), self.channels), np.float32)
-        array = self._arguments(self.gather(())[0], seed, reads)
+        array = self._arguments(self.gather(())[0], reads)
         arguments = list(GATES).index(gates), _floats(drives), steps, state, out, array
-        if launch(recur, *arguments, parallel=self._worth_sharing(state.shape[1])):
+        excess = launch(recur, *arguments, parallel=self._worth_sharing(state.shape[1]))
+        if excess >= NOT_FINITE:
             checks.finite("the state", state, np.float32)
+            raise ValueError("the state must be finite, but grew beyond all bounds")
+        if excess and self.is_suspicious(excess, out.size) and reads.alarm:
+            reads.alarm.check(np.concatenate([start, out]), self.dac)
         return out
+
+    def is_suspicious(self, excess: float, inputs: int) -> bool:
+        """Whether so many inputs need a closer look, given what the read kernel returned for them."""
+        return excess >= NOT_FINITE or excess > inputs * (clipping.SUSPICIOUS * self.dac.top) ** 2
+
+    def check_input(self, x: NDArray, reads: Reads) -> None:
+        """Refuse an input that is not finite, and warn of one that lies far beyond the DAC's range."""
+        checks.finite("the input", x, np.float32)
+        if reads.alarm and self.dac.top:
+            reads.alarm.check(x, self.dac)
 
     def _worth_sharing(self, samples: int) -> bool:
         return (samples + 3) * self.products > PARALLEL_PRODUCTS
 
-    def _arguments(self, gather: layout.Gather, seed: int, reads: int) -> tuple[Any, ...]:
-        return gather, self.packed, seed if self.noisy else None, self._traps_at(reads), reads
+    def _arguments(self, gather: layout.Gather, reads: Reads) -> tuple[Any, ...]:
+        seed = reads.seed if self.noisy else None
+        return gather, self.packed, seed, self.traps and self._traps_at(reads.first), reads.first, reads.order
 
     def _traps_at(self, read: int) -> Traps | None:
         """The traps with their states, which take far longer to find afresh than to follow from an earlier read."""

@@ -1,6 +1,7 @@
 """Writing files so that a failure loses nothing."""
 
 import os
+import stat
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,13 +9,23 @@ from pathlib import Path
 
 import platformdirs
 
+_WRITABLE = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH  # the superuser may write any file, but seldom means to
+
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yield a temporary path with the same suffix, which replaces ``path`` only if the block succeeds."""
-    path = Path(path)
+    """Yield a temporary path with the same suffix, which replaces ``path`` only if the block succeeds.
+
+    As when a file is written in place, a link is followed and a write-protected file is refused.
+    """
+    suffix = Path(path).suffix
+    path = Path(os.path.realpath(path))
+    if path.exists() and not path.is_file():
+        raise OSError(f"cannot write {path}: it exists, and is not a regular file")
+    if path.exists() and not (os.access(path, os.W_OK) and path.stat().st_mode & _WRITABLE):
+        raise PermissionError(f"cannot write {path}: it is write-protected")
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{path.stem}.{uuid.uuid4().hex[:8]}{path.suffix}")
+    temporary = path.with_name(f".{path.stem}.{uuid.uuid4().hex[:8]}{suffix}")
     try:
         temporary.touch()
         mode = (path if path.exists() else temporary).stat().st_mode

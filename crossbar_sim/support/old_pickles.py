@@ -32,6 +32,7 @@ _MOVED["crossbar_sim.programming"] = {
     "WriteSummary": "crossbar_sim.programming.writing:WriteSummary",
 }
 _MOVED["crossbar_sim.models.registry"] = {"_blank": "crossbar_sim.models.registry:blank_layer"}
+_MOVED["crossbar_sim.models.channels_last"] = {"release_outputs": "crossbar_sim.models.scopes:adopt_old_pickle"}
 
 
 def names_of(module: str) -> Callable[[str], Any]:

@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
 
+GAIN_DOUBT = 0.1
+
 
 class Magnitudes:
     """Each channel's largest absolute value, and an upper quantile over all of them that is at most 0.4% high."""
@@ -49,11 +51,17 @@ class Regression:
         for batch in batches:
             x, y = (out.reshape(-1, out.shape[-1]).astype(np.float64) for out in (found(batch), wanted(batch)))
             self.count += x.size if self.axis is None else len(x)
-            self.sums = self.sums + np.array([term.sum(self.axis) for term in (x, y, x * x, x * y)])
+            self.sums = self.sums + np.array([term.sum(self.axis) for term in (x, y, x * x, x * y, y * y)])
 
     def gain_and_offset(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """The line. Outputs that are all alike say nothing of the gain, which stays 1."""
-        x, y, xx, xy = np.divide(self.sums, self.count)
-        spread = xx - x * x
-        gain = np.divide(xy - x * y, spread, out=np.ones_like(spread), where=spread > 1e-9 * xx)
+        """The line. Where the outputs say little of its gain, that stays near the ratio of their sizes.
+
+        The ratio counts as a prior that is uncertain by ``GAIN_DOUBT``. So a few outputs that are nearly alike cannot
+        give a wild gain, and many give that of least squares.
+        """
+        x, y, xx, xy, yy = np.divide(self.sums, self.count)
+        prior = np.sqrt(yy.sum() / xx.sum()) if xx.any() and yy.any() else 1.0
+        misfit = np.maximum(yy - 2 * prior * xy + prior**2 * xx, 0)  # the mean square of y - prior * x
+        trust = misfit / self.count / (GAIN_DOUBT * prior) ** 2 + 1e-9 * xx + 1e-300
+        gain = np.maximum((xy - x * y + trust * prior) / (xx - x * x + trust), 0)
         return gain, y - gain * x

@@ -51,7 +51,8 @@ def test_a_file_of_format_1_still_opens():
     recorded = json.loads((STORED / "crossbar-1.json").read_text())
     array = xs.Crossbar.load(STORED / "crossbar-1.safetensors")
     assert (array.hardware.effects, array.hardware.age, array.reads) == (tuple(EFFECTS), 4e4, 10)
-    np.testing.assert_allclose(array(recorded["x"]), recorded["y"], rtol=1e-5)
+    reads = array(np.tile(recorded["x"], (1000, 1, 1)))  # what was recorded is one draw of their noise
+    assert (np.abs(reads.mean(axis=0) - recorded["y"]) <= 4 * reads.std(axis=0) + 1e-4).all()
 
 
 def test_every_damaged_byte_is_noticed(path, rng):

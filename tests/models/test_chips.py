@@ -103,7 +103,7 @@ def test_training_lowers_the_loss_and_keeps_the_chips_faults(redraw, model, x):
     for _ in range(10):
         losses += steps(chip, x, 4, optimiser)
         models.recalibrate(chip, x)
-    assert losses[-1] < losses[0] / 2
+    assert np.median(losses[-8:]) < losses[0] / 2  # with a new chip at each step, any one loss is noisy
     np.testing.assert_array_equal(chip.conv.crossbar.stuck, stuck)
     np.testing.assert_array_equal(chip.head[0].crossbar.weights, chip.head[0].weight.T.detach())
 

@@ -137,13 +137,13 @@ class Direct(nn.Module):
         return x @ self.matrix
 
 
-def test_weights_left_digital_are_reported():
+def test_a_layer_that_calibration_never_reaches_is_reported():
     model, x = nn.Sequential(nn.Linear(5, 5), Direct()), torch.randn(4, 5)
     model[1].spare = nn.Linear(5, 5)
-    with pytest.warns(xs.models.DigitalWarning, match=r"1\.matrix \(used directly by Direct\), 1\.spare \(the data"):
+    with pytest.warns(xs.models.DigitalWarning, match=r"left digital: 1\.spare \(the calibration data never [^,]*$"):
         chip = xs.convert(model, calibration=x)
-    assert xs.models.report(chip, x).digital["size"].to_dict() == {"1.matrix": 25, "1.spare": 25}
-    xs.convert(model, calibration=x, digital="1")
+    assert xs.models.report(chip, x).digital["size"].to_dict() == {"1.spare": 25}
+    assert list(crossbars(xs.convert(model, calibration=x, digital="1"))) == ["0"]
 
 
 def test_users_can_register_layers():

@@ -134,11 +134,11 @@ def test_the_kernels_compile_for_ampere_and_hopper_and_use_int8_tensor_cores(pyt
         return built.asm["ptx"]
 
     floats = dict.fromkeys(["sigmas", "scales", "gains", "offsets", "out"], "*fp32")
-    common = floats | {"patches": "*i64", "places": "*i64", "seed": "i64", "reads": "i64"}
+    common = floats | {"patches": "*i64", "places": "*i64", "order": "*i64", "seed": "i64", "reads": "i64"}
     common |= {"top": "fp32", "ones_weight": "fp32", "curve": "*fp32"}
     integer = common | {"codes": "*i8", "high": "*i8", "low": "*i8", "variances": "*fp16"}
     for capability in 80, 90:
-        kinds = {"x": "*fp32", "codes": "*i8", "bad": "*i32", "scales": "*fp32", "top": "fp32"}
+        kinds = {"x": "*fp32", "codes": "*i8", "excess": "*fp32", "scales": "*fp32", "top": "fp32"}
         build(gpu.convert, kinds, {"BLOCK": 2048}, capability)
         for kinds, samples, fixed in (
             (integer, 8192, {"places": None, "variances": None, "curve": None, "SUMMING": False}),

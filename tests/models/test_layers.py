@@ -13,7 +13,7 @@ from torch.nn.utils.rnn import pack_padded_sequence
 from torch.utils._pytree import tree_leaves
 
 import crossbar_sim as xs
-from crossbar_sim.models import observing, overlap, structure
+from crossbar_sim.models import overlap, structure
 
 IDEAL = xs.Hardware.ideal(tile=(8, 8))
 flags, small = st.booleans(), st.integers(1, 4)
@@ -36,14 +36,9 @@ def assert_equals_torch(layer, *args, **kwargs):
     assert {type(y) for y in results[1][0]} == {torch.Tensor}
     torch.testing.assert_close(results[1][0], results[0][0], rtol=1e-4, atol=2e-5)
     torch.testing.assert_close(results[1][1], results[0][1], rtol=1e-3, atol=2e-4)
-    for mode in torch.no_grad(), in_float(chip):
-        with mode:
-            torch.testing.assert_close(floats(chip(*args, **kwargs)), results[0][0], rtol=1e-4, atol=2e-5)
-
-
-def in_float(chip):
-    """The float path that calibration takes."""
-    return observing.borrowed(chip, bypassed=list(structure.arrays(chip).values()))
+    with torch.no_grad():
+        for model in chip, structure.in_float(chip):  # the latter takes the path that calibration does
+            torch.testing.assert_close(floats(model(*args, **kwargs)), results[0][0], rtol=1e-4, atol=2e-5)
 
 
 @given(st.integers(1, 40), st.integers(1, 40), flags, st.lists(small, max_size=3))
@@ -261,5 +256,5 @@ def test_subclasses_and_parametrised_layers(make):
     model, x = make(), torch.randn(2, 3, 6, 6)
     assert_equals_torch(model, x)
     chip = xs.convert(model, xs.Hardware(), calibration=x.detach())
-    assert isinstance(chip, type(model))
+    assert isinstance(chip, nn.utils.parametrize.type_before_parametrizations(model))
     assert 1e-4 < (chip(x) - model(x)).norm() / model(x).norm() < 0.03

@@ -8,7 +8,7 @@ from torch import nn
 
 import crossbar_sim as xs
 from crossbar_sim import models
-from tests.core.test_storage import EFFECTS, STORED
+from tests.core.test_storage import EFFECTS, STORED, names_in
 from tests.models.conftest import Net
 from tests.models.test_layers import Pooled, Standardised
 
@@ -62,7 +62,8 @@ def test_a_file_of_format_1_still_opens():
     recorded = json.loads((STORED / "chip-1.json").read_text())
     chip = models.load(small(), STORED / "chip-1.safetensors")
     assert chip[0].crossbar.hardware == HARDWARE
-    torch.testing.assert_close(chip(torch.tensor(recorded["x"])), torch.tensor(recorded["y"]))
+    reads = torch.stack([chip(torch.tensor(recorded["x"])) for _ in range(300)])  # it recorded one draw of their noise
+    assert ((reads.mean(0) - torch.tensor(recorded["y"])).abs() <= 4 * reads.std(0) + 1e-4).all()
 
 
 @pytest.mark.parametrize(
@@ -79,6 +80,10 @@ def test_a_file_of_another_model_is_refused(change, chip, tmp_path):
     change(other := Net())
     with pytest.raises(ValueError, match="of another model"):
         models.load(other, tmp_path / "chip")
+
+
+def test_a_pickled_chip_names_no_module_that_may_move(chip):
+    assert names_in(chip) == {"crossbar_sim.pickles.restore"}
 
 
 def test_a_float_state_dict_is_not_taken_for_a_chips(chip, model):

@@ -31,7 +31,7 @@ def callable_from_python(function):
 COMPILED = {
     name: callable_from_python(getattr(module, name))
     for module, names in (
-        (read, ["_multiply", "stream_key"]),
+        (read, ["_multiply", "long_key"]),
         (dac, ["_interleaved", "_planar"]),
         (telegraph, ["_shifts"]),
         (recurrence, ["_gates"]),
