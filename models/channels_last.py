@@ -6,10 +6,11 @@ code may depend on torch's usual layout: ``view`` needs it, and it decides wheth
 sees it, and when the chip returns, it is laid out in place as torch would have it.
 """
 
+import sys
 import threading
 import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -17,6 +18,7 @@ from torch._prims_common import suggest_memory_format
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
+from crossbar_sim.models.replays import may_be_checkpointed
 from crossbar_sim.models.tensors import tensors_in
 from crossbar_sim.support import old_pickles
 
@@ -28,8 +30,8 @@ _LAYERS = (
     *("batch_norm", "group_norm", "dropout", "dropout2d", "interpolate"),
     *(f"{kind}_pool{axes}d" for kind in ("max", "avg", "adaptive_max", "adaptive_avg") for axes in (1, 2, 3)),
 )
-_BLIND: set[Any] = {getattr(functional, name) for name in _LAYERS}
-_BLIND |= {
+_ONE_MAP: set[Any] = {getattr(functional, name) for name in _LAYERS}  # only their first argument is a map
+_BLIND = _ONE_MAP | {
     getattr(home, form.format(name), None)
     for name in _ARITHMETIC
     for home in (torch, Tensor)
@@ -68,6 +70,21 @@ def _reveal(x: Tensor) -> None:
         x.data = x.detach().contiguous()
 
 
+def _references(x: Tensor) -> int:
+    return sys.getrefcount(x)
+
+
+def _references_of_a_saved_tensor() -> int:
+    """What ``_references`` gives its caller for a tensor that only autograd holds. That depends on torch and Python."""
+    with torch.inference_mode(False), torch.enable_grad():
+        x = torch.ones(1, requires_grad=True).clone()
+        _graph = x.sin()
+        return _references(x)
+
+
+_ONLY_SAVED = _references_of_a_saved_tensor()
+
+
 class Hiding(TorchFunctionMode):
     """Within it, convolutions may give hidden maps."""
 
@@ -79,7 +96,9 @@ class Hiding(TorchFunctionMode):
         super().__exit__(*error)
         try:
             for reference in list((_thread.hidden or {}).values()):
-                if (x := reference()) is not None:
+                x = reference()
+                # A map that only waits for the backward pass can stay as it is.
+                if x is not None and not (cast(Any, x)._use_count() > 1 and _references(x) <= _ONLY_SAVED):
                     _reveal(x)
         finally:
             _thread.hidden = None
@@ -89,31 +108,43 @@ class Hiding(TorchFunctionMode):
         if func in _QUESTIONS or not _thread.hidden:
             return func(*args, **kwargs)
         hidden = []
-        stays_hidden = func in _BLIND
-        tracking = torch.is_grad_enabled()
-        for x in tensors_in(args, kwargs):
+        stays_hidden = func in _BLIND and not may_be_checkpointed()
+        for x in args[:1] if args and func in _ONE_MAP else tensors_in(args, kwargs):
             if _is_hidden(x):
                 hidden.append(x)
-            elif stays_hidden and ((tracking and x.requires_grad) or not x.is_contiguous()):
-                stays_hidden = False  # autograd would keep the map, or the model has chosen a layout of its own
+            elif stays_hidden and not x.is_contiguous():
+                stays_hidden = False  # the model has chosen a layout of its own
         if not stays_hidden:
             for x in {id(x): x for x in hidden}.values():
                 _reveal(x)
-            return func(*args, **kwargs)
         result = func(*args, **kwargs)
-        for x in tensors_in((result,)) if hidden else ():
-            _hide(x)
+        if stays_hidden and hidden and result is not hidden[0]:
+            for x in tensors_in((result,)):
+                _hide(x)
         return result
+
+
+class _Moved(torch.autograd.Function):
+    """Moves the last axis. Autograd does not take the result for a view, whose memory must never change."""
+
+    @staticmethod
+    def forward(ctx: Any, y: Tensor, axis: int) -> Tensor:
+        ctx.axis = axis
+        return y.movedim(-1, axis).detach()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        return grad.movedim(ctx.axis, -1), None
 
 
 def as_torch_gives(y: Tensor, x: Tensor, weight: Tensor) -> Tensor:
     """The channels-last output ``y`` of a convolution of ``x``, with its channels where torch has them."""
-    y = y.movedim(-1, 1 - weight.ndim)
-    chosen = [one for one in (x, weight) if not (one.is_contiguous() or _is_hidden(one))]
-    if any(suggest_memory_format(one) != torch.contiguous_format for one in chosen):
-        return y  # torch would give channels last too
-    if y.requires_grad or not is_hiding():
-        return y.contiguous()
-    y = y.detach()  # so that autograd never takes it for a view, whose memory must not change
+    axis = 1 - weight.ndim
+    for one in x, weight:
+        if not (one.is_contiguous() or _is_hidden(one)) and suggest_memory_format(one) != torch.contiguous_format:
+            return y.movedim(-1, axis)  # torch would give channels last too
+    if not is_hiding() or may_be_checkpointed():  # a repeated pass must round as the first did
+        return y.movedim(-1, axis).contiguous()
+    y = _Moved.apply(y, axis) if y.requires_grad else y.movedim(-1, axis).detach()
     _hide(y)
     return y

@@ -33,6 +33,14 @@ def _in_custom_function() -> bool:
     return not _torch._is_fwd_grad_enabled() and not torch.is_inference_mode_enabled()
 
 
+def may_be_checkpointed() -> bool:
+    """Whether the code that is running may be run again in a backward pass, or is being so."""
+    if not torch.is_grad_enabled():
+        return _in_custom_function()
+    hooks = getattr(_torch._autograd, "_top_saved_tensors_default_hooks", None)  # an older torch cannot tell
+    return hooks is None or hooks(False) is not None or _torch._current_graph_task_id() != -1
+
+
 class Replays:
     """Remembers a value for each input that a backward pass may show again."""
 
@@ -40,7 +48,7 @@ class Replays:
         self._records: deque[_Record] = deque(maxlen=KEPT)
 
     def remember(self, x: Tensor, value: Any) -> None:
-        if torch.is_grad_enabled() or _in_custom_function():
+        if may_be_checkpointed():
             position = _torch._autograd._get_sequence_nr() - _in_custom_function()
             self._records.append(_Record(_key(x), position, value))
 

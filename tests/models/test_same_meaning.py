@@ -65,6 +65,9 @@ def test_a_convolutions_output_has_torchs_layout(use, layout, gradients, x):
     with torch.set_grad_enabled(gradients):
         for _ in range(2):
             torch.testing.assert_close(chip(x), model(x), check_stride=True, rtol=1e-4, atol=1e-5)
+    if gradients and model(x).requires_grad:
+        found, wanted = (torch.autograd.grad(net(x).sin().sum(), net.conv.weight) for net in (chip, model))
+        torch.testing.assert_close(found, wanted, rtol=1e-3, atol=1e-3)
 
 
 @dataclasses.dataclass
@@ -72,7 +75,7 @@ class Features:
     maps: torch.Tensor
 
 
-@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode, torch.enable_grad])
 def test_maps_that_escape_are_ordinary_tensors(mode, x):
     chip, seen = xs.convert(After(lambda y, module: Features(y.relu())), IDEAL), []
     chip.conv.register_forward_hook(lambda layer, inputs, y: seen.append(y))
@@ -80,7 +83,7 @@ def test_maps_that_escape_are_ordinary_tensors(mode, x):
         seen.append(chip(x).maps)
     for y in seen:
         assert (type(y), y.is_contiguous()) == (torch.Tensor, True)
-        torch.save(copy.deepcopy(y), file := io.BytesIO())
+        torch.save(copy.deepcopy(y.detach()), file := io.BytesIO())
         assert torch.equal(torch.load(io.BytesIO(file.getvalue()), weights_only=True), y)
 
 
@@ -190,6 +193,20 @@ def test_checkpointing_repeats_the_same_noise(reentrant, redraw):
             (chip(x) * chip(x).cos()).sum().backward()
         for ours, theirs in zip(saving.parameters(), plain.parameters(), strict=True):
             torch.testing.assert_close(ours.grad, theirs.grad, rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_checkpointed_convolutions_and_norms_round_alike_in_both_passes(reentrant, x):
+    def use(y, module):
+        return checkpoint(module.block, y, use_reentrant=reentrant).sin()
+
+    model = After(use)
+    model.block = nn.Sequential(nn.BatchNorm2d(4), nn.Conv2d(4, 4, 3), nn.BatchNorm2d(4), nn.Conv2d(4, 4, 3))
+    chip = xs.convert(model, NOISY).train()
+    loss = chip(x).sum()
+    reads = [array.reads for array in models.crossbars(chip).values()]
+    loss.backward()
+    assert [array.reads for array in models.crossbars(chip).values()] == reads
 
 
 @pytest.mark.parametrize("gradients", [False, True])
