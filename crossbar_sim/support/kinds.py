@@ -5,6 +5,7 @@ and otherwise goes by its class name. Where that is also the kind of one of ours
 user's is stored with ``USER`` in front.
 """
 
+import difflib
 from collections.abc import Iterator
 
 USER = "user."
@@ -45,9 +46,14 @@ def subclasses(*bases: type) -> dict[str, type]:
 
 
 def find(name: object, *bases: type) -> type:
-    """The subclass of one of ``bases`` that a file calls ``name``. No code is imported."""
+    """The subclass of one of ``bases`` that a file calls ``name``, in any letter case. No code is imported."""
     known = subclasses(*bases)
-    if str(name) not in known:
-        expected = sorted(one for one in known if not one.startswith(USER))
-        raise ValueError(f"unknown kind {name!r}: expected one of {expected}. Import your own classes first")
-    return known[str(name)]
+    if str(name) in known:
+        return known[str(name)]
+    alike = [one for one in known if one.casefold() == str(name).casefold()]
+    if len(alike) == 1:
+        return known[alike[0]]
+    expected = {one.casefold(): one for one in sorted(known) if not one.startswith(USER)}
+    close = alike or [expected[one] for one in difflib.get_close_matches(str(name).casefold(), expected, cutoff=0.7)]
+    advice = f"did you mean {' or '.join(close)}?" if close else f"expected one of {list(expected.values())}."
+    raise ValueError(f"unknown kind {name!r}: {advice} Import your own classes first")

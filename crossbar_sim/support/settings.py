@@ -4,7 +4,9 @@ import contextlib
 import dataclasses
 import os
 import pkgutil
+import re
 import tomllib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self, SupportsIndex, TypeVar, cast, dataclass_transform, get_args
 
@@ -73,10 +75,11 @@ class Part:
     @classmethod
     def from_toml(cls, text: str, folder: Path = Path()) -> Self:
         """The inverse of ``to_toml``. Files that it names are looked for in ``folder``."""
-        if not (table := tomllib.loads(text)):
-            raise ValueError("the file is empty: give it at least one setting")
-        _check_format(table.pop("format", FORMAT))
-        return cls.from_table(cls._with_files(table, folder))
+        with _explaining_toml(text):
+            if not (table := tomllib.loads(text)):
+                raise ValueError("the file is empty: give it at least one setting")
+            _check_format(table.pop("format", FORMAT))
+            return cls.from_table(cls._with_files(table, folder))
 
     @classmethod
     def _with_files(cls, table: dict[str, Any], folder: Path) -> dict[str, Any]:
@@ -93,6 +96,9 @@ class Part:
         """Read a TOML file."""
         try:
             return cls.from_toml(Path(path).read_text(encoding="utf-8-sig"), Path(path).parent)
+        except UnicodeDecodeError as error:
+            line = error.object.count(b"\n", 0, error.start) + 1
+            raise ValueError(f"{path}: TOML must be saved as UTF-8, but line {line} is in another encoding") from None
         except ValueError as error:
             raise ValueError(f"{path}: {explain(error)}") from error
 
@@ -100,6 +106,25 @@ class Part:
         if name := _public_name(type(self)):
             return pickles.restore, ("settings", FORMAT, name, self._values())
         return super().__reduce_ex__(protocol)
+
+
+@contextlib.contextmanager
+def _explaining_toml(text: str) -> Iterator[None]:
+    """Name the cause of errors in reading ``text`` that would otherwise mean little."""
+    backslashes = "In double quotes, \\ starts an escape. Write a path with /, or put it in single quotes"
+    try:
+        yield
+    except RecursionError:
+        raise ValueError("its lists or tables are nested too deeply to be settings") from None
+    except tomllib.TOMLDecodeError as error:
+        line = re.search(r"at line (\d+)", str(error))
+        if line and "\\" in text.split("\n")[int(line[1]) - 1]:
+            raise ValueError(f"{error}. {backslashes}") from None
+        raise
+    except OSError as error:
+        if re.search(r"[\b\t\n\f\r]", str(error.filename)):  # what TOML makes of a path such as "results\fit"
+            raise ValueError(f"there is no file {str(error.filename)!r}. {backslashes}") from None
+        raise
 
 
 def _check_format(version: object) -> None:
