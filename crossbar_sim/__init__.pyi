@@ -16,6 +16,7 @@ from .devices import GenericDevice as GenericDevice
 from .devices import Joglekar as Joglekar
 from .devices import Kvatinsky as Kvatinsky
 from .devices import MeasuredLevels as MeasuredLevels
+from .devices import Memdiode as Memdiode
 from .devices import MiloRRAM as MiloRRAM
 from .devices import Prodromakis as Prodromakis
 from .devices import SwitchingDevice as SwitchingDevice

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import BeforeValidator, Field, InstanceOf
 
 from crossbar_sim import presets
-from crossbar_sim.devices import VTEAM, Device, SwitchingDevice, WriteVerify
+from crossbar_sim.devices import VTEAM, Device, Memdiode, SwitchingDevice, WriteVerify
 from crossbar_sim.effects import Effect, Nonlinearity, Stage, Telegraph, Wires
 from crossbar_sim.effects.base import check_definition
 from crossbar_sim.support.settings import Count, NonNegative, Part, Positive, settings
@@ -120,7 +120,7 @@ class Hardware(Part, kind="Hardware"):
     @classmethod
     def for_device(cls, device: Device) -> Self:
         """Default hardware around ``device``, read at a voltage that does not switch it."""
-        return cls(device=device, v_read=min(cls().v_read, 0.9 * device.threshold))
+        return cls(device=device, v_read=device.window_voltage or min(cls().v_read, 0.9 * device.threshold))
 
     @property
     def planes(self) -> int:
@@ -177,6 +177,12 @@ def _already_measured(hardware: Hardware) -> list[Effect]:
     return [effect for effect in hardware.effects if effect.stage in hardware.device.measured_stages()]
 
 
+def _needs_ohmic_reads(hardware: Hardware) -> str:
+    """What in ``hardware`` rules out an I-V curve of the device's own, or "" if nothing does."""
+    effects = [_name(effect) for effect in hardware.effects if effect.stage in (Stage.WIRES, Stage.CURVE)]
+    return " and ".join([*effects, *(["an ideal DAC"] if hardware.dac_bits is None else [])])
+
+
 def _load(hardware: Hardware) -> float:
     return sum(wires.loading(hardware) for wires in _all(Wires, hardware))
 
@@ -186,6 +192,20 @@ CONFLICTS = (
     Conflict(
         lambda h: h.v_read > h.device.threshold,
         lambda h: f"v_read = {h.v_read} V would switch the device, whose threshold is {h.device.threshold} V",
+    ),
+    Conflict(
+        lambda h: h.device.window_voltage not in (None, h.v_read),
+        lambda h: (
+            f"v_read = {h.v_read} V, but the {_name(h.device)} is not ohmic, and its own v_read is "
+            f"{h.device.window_voltage} V. Give both the same value"
+        ),
+    ),
+    Conflict(
+        lambda h: isinstance(h.device, Memdiode) and h.device.curved_reads and _needs_ohmic_reads(h),
+        lambda h: (
+            f"a Memdiode's I-V curve cannot be simulated with {_needs_ohmic_reads(h)}. To read it as a resistor, "
+            "give it curved_reads = false"
+        ),
     ),
     Conflict(
         lambda h: h.write and not isinstance(h.device, SwitchingDevice),
@@ -209,6 +229,10 @@ CONFLICTS = (
             f"age = {h.age} s was not measured: this device has data for "
             f"{' and '.join(f'{age:.12g}' for age in h.device.measured_ages() or ())} s"
         ),
+    ),
+    Conflict(
+        lambda h: h.age > h.device.longest_age(),
+        lambda h: f"age = {h.age} s was not measured: this device has data up to {h.device.longest_age():.12g} s",
     ),
     # The design
     Conflict(

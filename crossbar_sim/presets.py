@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from functools import partial
 
-from crossbar_sim.devices import PCM, Device, GenericDevice, MiloRRAM, WanRRAM, vteam
+from crossbar_sim.devices import PCM, Device, GenericDevice, Memdiode, MiloRRAM, WanRRAM, vteam
 
 _MAKERS: dict[str, Callable[[], Device]] = {
     **{name: partial(vteam.VTEAM.preset, name) for name in vteam.PRESETS},
+    "memdiode": Memdiode,
     "pcm": PCM,
     "rram-milo": MiloRRAM,
     "rram-wan": WanRRAM,

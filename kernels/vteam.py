@@ -99,11 +99,23 @@ def _state(ohms: float, r_on: float, r_off: float, exponential: bool) -> float:
     return (ohms - r_on) / (r_off - r_on)
 
 
+@inner()
+def current(model: Model, state: float, volts: float, series: float) -> float:
+    """The amperes that ``volts`` drive through the device and ``series`` more ohms."""
+    return volts / (_resistance(state, model.r_on, model.r_off, model.exponential) + series)
+
+
+@inner()
+def state_after(model: Model, state: float, volts: float, seconds: float) -> float:
+    """The state after ``seconds`` at ``volts``."""
+    return _move(model.window, state, _rate(model, volts) * seconds)
+
+
 @kernel()
 def pulse(model: Model, states: Floats, volts: Floats, seconds: Floats) -> None:
     """Give each of ``states`` a pulse of its own, in place."""
     for i in range(len(states)):
-        states[i] = _move(model.window, states[i], _rate(model, volts[i]) * seconds[i])
+        states[i] = state_after(model, states[i], volts[i], seconds[i])
 
 
 @inner(_nrt=False)

@@ -13,6 +13,7 @@ from crossbar_sim.effects import Stage, Wires
 from crossbar_sim.hardware import Hardware
 
 CELLS = 400  # devices drawn for each target
+TEN_YEARS = 3.2e8  # s
 CONDUCTANCE = "Conductance (µS)"
 
 
@@ -40,7 +41,8 @@ def ages(hardware: Hardware) -> list[float]:
         return list(measured)
     if not hardware.effects_at(Stage.AGE):
         return []
-    return [0.0, *np.geomspace(1, max(hardware.age, 3.2e8), 26).tolist()]
+    longest = min(hardware.device.longest_age(), max(hardware.age, TEN_YEARS))
+    return [0.0, *np.geomspace(min(1, longest / 100), longest, 26).tolist()]
 
 
 def _drives(device: SwitchingDevice) -> tuple[NDArray, float]:
@@ -49,7 +51,8 @@ def _drives(device: SwitchingDevice) -> tuple[NDArray, float]:
     The slower side gets twice its threshold. The faster gets less, or a plot would show only a jump.
     """
     most = 2 * np.array([device.v_on, device.v_off])
-    starts, goals = np.array([0.99, 0.01]), np.array([0.01, 0.99])
+    starts = np.array([0.99, 0.01])
+    goals = device.within_reach(starts, 1 - starts, most)
     seconds = device.width_to_reach(starts, goals, most).max()
     return device.amplitude_to_reach(starts, goals, seconds, most), float(seconds)
 
@@ -57,7 +60,7 @@ def _drives(device: SwitchingDevice) -> tuple[NDArray, float]:
 def _loop(axes: Axes, device: SwitchingDevice) -> None:
     _, seconds = _drives(device)
     phase = np.sin(np.linspace(0, 4 * np.pi, 4001))
-    volts = 2 * np.where(phase > 0, device.v_off, -device.v_on) * phase
+    volts = 2 * np.where(phase > 0, device.v_off, -device.v_on) * phase  # towards off first
     for period in 12 * seconds, 1.2 * seconds, 0.12 * seconds:
         current = device.simulate(volts, period / 2000, state=0.01).current
         axes.plot(volts[2000:], 1e3 * current[2000:], label=f"{period:.2g} s")
@@ -80,9 +83,14 @@ def _programmed(hardware: Hardware, shares: NDArray, age: float, seed: int) -> t
     """Targets at ``shares`` of the window, and what ``CELLS`` devices hold for each, in microsiemens."""
     effects = [effect for effect in hardware.effects if effect.stage < Stage.READ]
     plain = Hardware.ideal(
-        device=hardware.device, v_read=hardware.v_read, write=hardware.write, effects=effects, age=age
+        device=hardware.device,
+        v_read=hardware.v_read,
+        write=hardware.write,
+        effects=effects,
+        age=age,
+        dac_bits=8,  # a device with an I-V curve of its own needs a DAC
     )
-    array = Crossbar(np.tile(shares, (CELLS, 1)), plain, seed=seed)
+    array = Crossbar(np.tile(shares, (CELLS, 1)), plain, calibration=np.ones((1, CELLS)), seed=seed)
     return 1e6 * array.targets[0][0], 1e6 * array.conductances[0]
 
 
@@ -105,7 +113,7 @@ def _ageing(axes: Axes, hardware: Hardware, seed: int) -> None:
     for level in range(history.shape[1]):
         _band(axes, times, history[:, level])
     if len(times) > 2:
-        axes.set_xscale("symlog", linthresh=1)
+        axes.set_xscale("symlog", linthresh=times[1])
     axes.set(xlabel="Age (s)", ylabel=CONDUCTANCE, title="Ageing: median, 5% to 95%", xlim=(0, None))
 
 

@@ -3,6 +3,7 @@
 from crossbar_sim.devices.base import Device
 from crossbar_sim.devices.generic import GenericDevice
 from crossbar_sim.devices.levels import MeasuredLevels
+from crossbar_sim.devices.memdiode import Memdiode
 from crossbar_sim.devices.pcm import PCM
 from crossbar_sim.devices.rram import MiloRRAM, WanRRAM
 from crossbar_sim.devices.switching import SwitchingDevice
@@ -19,6 +20,7 @@ __all__ = [
     "Joglekar",
     "Kvatinsky",
     "MeasuredLevels",
+    "Memdiode",
     "MiloRRAM",
     "Prodromakis",
     "SwitchingDevice",

@@ -32,6 +32,11 @@ class Device(Part):
         """The largest voltage, of either sign, that leaves the device as it is."""
         return math.inf
 
+    @property
+    def window_voltage(self) -> float | None:
+        """The read voltage at which ``r_on`` and ``r_off`` hold, or None if they hold at any."""
+        return None
+
     def own_effects(self) -> tuple[Effect, ...]:
         """Effects that belong to the device, and act besides those of the hardware."""
         return ()
@@ -43,6 +48,10 @@ class Device(Part):
     def measured_ages(self) -> tuple[float, ...] | None:
         """The only ages, in seconds, for which there is data; or None if any age can be simulated."""
         return None
+
+    def longest_age(self) -> float:
+        """The seconds up to which there is data on ageing."""
+        return math.inf
 
     def check(self, hardware: Any) -> None:
         """Raise ``ValueError`` if a device of your own cannot be simulated in this ``Hardware``."""

@@ -6,11 +6,9 @@ VTEAM's pulses have a closed form, and ``kernels.vteam`` follows the same plan w
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbar_sim.devices.switching import Floats, SwitchingDevice
+from crossbar_sim.devices.switching import EDGE, Floats, SwitchingDevice
 from crossbar_sim.kernels.vteam import STALLS, Controller
 from crossbar_sim.support import seeds
-
-EDGE = 1e-4  # a state may take for ever to reach its bound, so pulses aim this far inside
 
 
 def write_verify(
@@ -54,6 +52,7 @@ def write_verify(
         seen = np.where(towards_off, np.minimum(seen, goal - EDGE / 2), np.maximum(seen, goal + EDGE / 2))
 
         most = np.where(towards_off, device.v_off, device.v_on) * (1 + controller.overdrive)
+        goal = device.within_reach(seen, goal, most)
         needed = device.width_to_reach(seen, goal, most) / estimates[side]
         widths = np.ceil(needed / controller.resolution) * controller.resolution
         volts = device.amplitude_to_reach(seen, goal, widths * estimates[side], most)

@@ -17,6 +17,7 @@ Floats = NDArray[np.float64]
 
 SHORTEST, LONGEST = 1e-18, 1e9  # s: pulse widths are looked for between these
 BISECTIONS = 24
+EDGE = 1e-4  # a state may take for ever to reach its bound, so pulses aim this far inside
 
 
 class Response(NamedTuple):
@@ -64,9 +65,14 @@ class SwitchingDevice(Device, ABC):
 
     def resistance_share(self, state: Floats) -> Floats:
         """Where the resistance of each state lies in the window, from 0 at R_on to 1 at R_off."""
-        volts = np.array(self.threshold / 2)
+        volts = np.array(self.window_voltage or self.threshold / 2)
         on, off = volts / self.current(np.array([0.0, 1.0]), volts)
         return (volts / self.current(state, volts) - on) / (off - on)
+
+    def within_reach(self, state: Floats, goal: Floats, volts: Floats) -> Floats:
+        """Each goal, or a state just short of where ``volts`` would leave the device for good, if that comes first."""
+        farthest = state + (1 - EDGE) * (self.pulse(state, volts, np.array(LONGEST)) - state)
+        return np.where(goal > state, np.clip(farthest, state, goal), np.clip(farthest, goal, state))
 
     def width_to_reach(self, state: Floats, goal: Floats, volts: Floats) -> Floats:
         """The seconds in which ``volts`` take each state to its goal, or ``LONGEST`` if they never do."""
