@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.figure import Figure
 
     from crossbar_sim.hardware import Hardware
@@ -33,14 +34,19 @@ def device(
         print("It has no model of switching, so its writes are shown in place of a loop and pulses.")
     if not device_plots.ages(hardware):
         print("It has no model of ageing. To see one, add Retention or Drift to the effects in hardware.toml.")
-    save_results(out, hardware, "device.png", figure)
+    save_results(out, hardware, {"device.png": figure}, {})
 
 
-def save_results(out: Path, hardware: "Hardware", name: str, figure: "Figure") -> None:
-    """Write ``hardware.toml`` and a picture into a folder that holds nothing else."""
+def save_results(
+    out: Path, hardware: "Hardware", figures: dict[str, "Figure"], tables: dict[str, "pd.DataFrame"]
+) -> None:
+    """Write ``hardware.toml``, pictures and tables into a folder that holds nothing else."""
     from crossbar_sim.runs.folder import claim
 
     with claim(out) as folder:
         hardware.save(folder.path / "hardware.toml")
-        folder.save_figure(name, figure, dpi=110)
-    print(f"Wrote {folder.path / 'hardware.toml'} and {folder.path / name}")
+        for name, table in tables.items():
+            folder.save_table(name, table)
+        for name, figure in figures.items():
+            folder.save_figure(name, figure, dpi=110)
+    print(f"Wrote {folder.path / 'hardware.toml'}, and beside it {', '.join([*figures, *tables])}")

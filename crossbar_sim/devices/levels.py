@@ -1,5 +1,7 @@
 """A device that is a set of measured cells."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, field
 from functools import cached_property
 from typing import Annotated
@@ -14,6 +16,10 @@ from crossbar_sim.effects import Devices, Effect, Stage
 from crossbar_sim.support.settings import NonNegative, Positive, settings
 
 Cells = tuple[Annotated[tuple[NonNegative, ...], Field(min_length=1)], ...]
+
+Factors = tuple[NonNegative, ...]
+
+DEAD = 2  # in ``Devices.stuck``, with the sign of its end: a device that holds what a dead cell measured
 
 
 @settings
@@ -32,6 +38,14 @@ class MeasuredLevels(Device, kind="MeasuredLevels"):
         same cells in the same order, or else sort both lists.
     age
         Seconds of ageing between the two. ``Hardware.age`` must be 0 or this.
+    retention
+        In place of ``aged``: for each level, one or more traces. A trace is the factor on a cell's fresh conductance at
+        each of ``times``. Cells and traces are matched by their places, as for ``aged``.
+    times
+        The rising seconds of those traces, from 0. ``Hardware.age`` may be any time up to the last.
+    dead
+        The conductances of the cells that were open or shorted, in siemens. The same share of devices is stuck at
+        these values, drawn per chip.
 
     Examples
     --------
@@ -43,6 +57,9 @@ class MeasuredLevels(Device, kind="MeasuredLevels"):
     _: KW_ONLY
     aged: Cells | None = None
     age: Positive | None = None
+    retention: tuple[Annotated[tuple[Factors, ...], Field(min_length=1)], ...] | None = None
+    times: tuple[NonNegative, ...] | None = None
+    dead: tuple[NonNegative, ...] = ()
 
     def __post_init__(self) -> None:
         if (self.aged is None) != (self.age is None):
@@ -53,6 +70,18 @@ class MeasuredLevels(Device, kind="MeasuredLevels"):
             raise ValueError(
                 f"the levels' means must be above 0 and differ, got {min(self.means)} to {max(self.means)}"
             )
+        if self.retention is not None or self.times is not None:
+            self._check_retention()
+
+    def _check_retention(self) -> None:
+        if self.retention is None or self.times is None or self.aged is not None:
+            raise ValueError("retention and times go together, in place of aged and age")
+        if len(self.retention) != len(self.fresh):
+            raise ValueError(f"fresh has {len(self.fresh)} levels, but retention has {len(self.retention)}")
+        if len(self.times) < 2 or self.times[0] != 0 or (np.diff(self.times) <= 0).any():
+            raise ValueError(f"times must rise from 0, got {self.times[:5]}")
+        if any(len(trace) != len(self.times) for traces in self.retention for trace in traces):
+            raise ValueError(f"each trace of retention needs a factor for each of the {len(self.times)} times")
 
     @cached_property
     def means(self) -> tuple[float, ...]:
@@ -67,26 +96,41 @@ class MeasuredLevels(Device, kind="MeasuredLevels"):
     def r_off(self) -> float:
         return 1 / min(self.means)
 
+    @property
+    def dead_share(self) -> float:
+        """The share of all measured cells that were dead."""
+        return len(self.dead) / (len(self.dead) + sum(map(len, self.fresh)))
+
     def own_effects(self) -> tuple[Effect, ...]:
-        return (MeasuredWrite(self) if self.aged is None else MeasuredHistory(self),)
+        cells = MeasuredHistory(self) if self.aged or self.retention else MeasuredWrite(self)
+        return (cells, DeadCells(self), DeadConductance(self)) if self.dead else (cells,)
 
     def measured_stages(self) -> dict[Stage, str]:
         stages = {Stage.WINDOW: "spread and wear", Stage.LEVELS: "the levels", Stage.WRITE: "the write error"}
-        return stages | ({Stage.AGE: "ageing"} if self.aged else {})
+        return stages | ({Stage.AGE: "ageing"} if self.aged or self.retention else {})
 
     def measured_ages(self) -> tuple[float, ...] | None:
         return None if self.age is None else (0.0, self.age)
 
-    def sample(self, target: NDArray[np.float32], rng: np.random.Generator, *, aged: bool) -> NDArray[np.float32]:
-        """The conductance of a random cell at the level nearest to each target."""
+    def longest_age(self) -> float:
+        return self.times[-1] if self.times else math.inf
+
+    def sample(self, target: NDArray[np.float32], rng: np.random.Generator, *, age: float) -> NDArray[np.float32]:
+        """The conductance of a random cell at the level nearest to each target, ``age`` seconds after the write."""
         order = np.argsort(self.means)
         means = np.take(self.means, order)
-        measured = self.aged if aged and self.aged else self.fresh
-        counts = np.array([len(measured[level]) for level in order])
-        cells = np.concatenate([measured[level] for level in order], dtype=np.float32)
         nearest = np.searchsorted(((means[1:] + means[:-1]) / 2).astype(np.float32), target)
-        place = (rng.random(target.shape) * counts[nearest]).astype(np.intp)
-        return cells[(np.cumsum(counts) - counts)[nearest] + place]
+        place = rng.random(target.shape)
+
+        def picked(levels: Sequence[Sequence[float]]) -> NDArray[np.float32]:
+            counts = np.array([len(levels[level]) for level in order])
+            values = np.concatenate([levels[level] for level in order], dtype=np.float32)
+            return values[(np.cumsum(counts) - counts)[nearest] + (place * counts[nearest]).astype(np.intp)]
+
+        cells = picked(self.aged if age and self.aged else self.fresh)
+        if self.retention and self.times:
+            cells *= picked([[np.interp(age, self.times, trace) for trace in traces] for traces in self.retention])
+        return cells
 
 
 @settings
@@ -97,7 +141,7 @@ class MeasuredWrite(Effect, kind="MeasuredWrite"):
     stage = Stage.WRITE
 
     def apply(self, devices: Devices, rng: np.random.Generator) -> None:
-        empirical.write_unclipped(devices, self.device.sample(devices.conductance, rng, aged=False))
+        empirical.write_unclipped(devices, self.device.sample(devices.conductance, rng, age=0))
 
 
 @settings
@@ -108,4 +152,38 @@ class MeasuredHistory(Effect, kind="MeasuredHistory"):
     stage = Stage.AGE
 
     def apply(self, devices: Devices, rng: np.random.Generator) -> None:
-        devices.conductance = self.device.sample(devices.conductance, rng, aged=devices.age > 0)
+        devices.conductance = self.device.sample(devices.conductance, rng, age=devices.age)
+
+
+@settings
+class DeadCells(Effect, kind="DeadCells"):
+    """Makes devices stuck, as often as cells of ``MeasuredLevels`` were dead."""
+
+    device: MeasuredLevels = field(repr=False)
+    stage = Stage.FAULTS
+
+    def apply(self, devices: Devices, rng: np.random.Generator) -> None:
+        shorted = np.mean(np.array(self.device.dead) > self.device.g_on)
+        draw = devices.uniform(rng) / self.device.dead_share
+        devices.stuck = np.select([draw < shorted, draw < 1], [DEAD, -DEAD], devices.stuck).astype(np.int8)
+
+
+@settings
+class DeadConductance(Effect, kind="DeadConductance"):
+    """Gives the devices of ``DeadCells`` their measured conductances.
+
+    Other stuck devices hold an end of the window. An open cell lies far below a narrow window, and does far more harm.
+    """
+
+    device: MeasuredLevels = field(repr=False)
+    stage = Stage.READ  # the first after stuck devices are set to the ends
+
+    @property
+    def makes_reads_noisy(self) -> bool:
+        return False
+
+    def apply(self, devices: Devices, rng: np.random.Generator) -> None:
+        dead = np.array(self.device.dead, np.float32)
+        for mark, measured in (DEAD, dead[dead > self.device.g_on]), (-DEAD, dead[dead <= self.device.g_on]):
+            if len(where := np.flatnonzero(devices.stuck == mark)):
+                devices.conductance.put(where, np.maximum(rng.choice(measured, len(where)), empirical.OPEN))

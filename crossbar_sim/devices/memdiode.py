@@ -113,23 +113,18 @@ class MemdiodeCurve(Effect, kind="MemdiodeCurve"):
     """The I-V curve of a ``Memdiode``, as a crossbar reads it.
 
     A crossbar has one shape of curve for all of its devices. A weight is the current of a device less that of one
-    which is off, so the shape is the mean of that difference over conductances that evenly fill the window.
+    which is off, so the shape is that of the on current less the off current. Those are also the two curves that a
+    sweep measures.
     """
 
     device: Memdiode
     stage = Stage.CURVE
 
     def apply_to_reads(self, path: ReadPath, rng: np.random.Generator) -> None:
-        path.current = _mean_curve(self.device)
+        path.current = _on_less_off(self.device)
 
 
 @lru_cache(maxsize=16)
-def _mean_curve(device: Memdiode) -> Callable[[Floats], Floats]:
+def _on_less_off(device: Memdiode) -> Callable[[Floats], Floats]:
     """The same function for the same device, so that all arrays share one table of it."""
-    at_v_read = device.current(STATES, np.array(device.v_read))
-    states = np.interp(np.linspace(at_v_read[-1], at_v_read[0], 9)[1:], at_v_read[::-1], STATES[::-1])
-
-    def curve(volts: Floats) -> Floats:
-        return sum(device.current(state, volts) for state in states) / len(states) - device.current(np.ones(()), volts)
-
-    return curve
+    return lambda volts: device.current(np.array(0.0), volts) - device.current(np.array(1.0), volts)

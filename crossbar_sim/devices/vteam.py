@@ -75,14 +75,15 @@ class VTEAM(SwitchingDevice, kind="VTEAM"):
     def pulse(self, state: Floats, volts: Floats, seconds: Floats) -> Floats:
         shape = np.broadcast_shapes(np.shape(state), np.shape(volts), np.shape(seconds))
         state, volts, seconds = (np.full(shape, values, np.float64) for values in (state, volts, seconds))
-        kernels.pulse(self._parameters(), state.ravel(), volts.ravel(), seconds.ravel())
+        kernels.pulse(self.parameters(), state.ravel(), volts.ravel(), seconds.ravel())
         return state
 
     def kernel_model(self) -> kernels.Model | None:
         unchanged = type(self).current is VTEAM.current and type(self).pulse is VTEAM.pulse
-        return self._parameters() if unchanged else None
+        return self.parameters() if unchanged else None
 
-    def _parameters(self) -> kernels.Model:
+    def parameters(self) -> kernels.Model:
+        """The parameters as the compiled loops take them."""
         return kernels.Model(
             v_off=self.v_off,
             v_on=self.v_on,

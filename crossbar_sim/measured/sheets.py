@@ -1,4 +1,4 @@
-"""The cells of a text table or an xlsx sheet."""
+"""The cells of a text file, or of each sheet of a workbook."""
 
 import csv
 import io
@@ -7,11 +7,18 @@ import zipfile
 from pathlib import Path
 from typing import NamedTuple
 
+import charset_normalizer
+import python_calamine
+
 Cell = str | float
 
 MOST_BYTES = 200_000_000
 MOST_ROWS = 2_000_000
 SAMPLE = 1000  # rows that a file's form is judged by
+
+# What lab computers write. Among all encodings, the one byte of a header's "µ" would pass for many other letters.
+ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252", "latin_1"]
+WORKBOOK_SIGNATURES = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"  # a zip archive, and the container of xls
 
 
 class Row(NamedTuple):
@@ -22,71 +29,79 @@ class Row(NamedTuple):
         return self.cells[column] if column < len(self.cells) else ""
 
 
-def read_text(path: Path, encoding: str, decimal: str | None) -> tuple[list[Row], str]:
-    """The rows that are not empty, and the separator."""
+class Sheet(NamedTuple):
+    """The rows that are not empty. A text file is one sheet without a name, and a workbook's have no separator."""
+
+    name: str
+    rows: list[Row]
+    separator: str
+
+
+def read_sheets(path: Path, encoding: str | None, decimal: str | None) -> list[Sheet]:
+    """The sheets of a file. Its content tells its kind, since some instruments give their text the suffix .xls."""
     _check_size(path, path.stat().st_size)
-    try:
-        text = path.read_text(encoding=encoding).removeprefix("\ufeff")
-    except UnicodeError:
+    content = path.read_bytes()
+    if content.startswith(WORKBOOK_SIGNATURES):
+        return _read_workbook(path, content)
+    return [_read_text(path, content, encoding, decimal)]
+
+
+def _read_text(path: Path, content: bytes, encoding: str | None, decimal: str | None) -> Sheet:
+    _check_rows(path, max(content.count(b"\n"), content.count(b"\r")))
+    match = charset_normalizer.from_bytes(
+        content, cp_isolation=[encoding] if encoding else ENCODINGS, threshold=1
+    ).best()
+    if match is None or "\0" in str(match):
         raise ValueError(
-            f"{path} is not {encoding} text. Name its encoding with `encoding`, such as utf-16 or cp1252, "
-            "or save it as CSV in UTF-8 or as xlsx"
-        ) from None
-    except LookupError:
-        raise ValueError(f"unknown encoding {encoding!r}") from None
-    if "\0" in text:
-        raise ValueError(f"{path} holds zero bytes. If it is UTF-16 text, give `encoding` utf-16-le")
-    _check_rows(path, text.count("\n"))
-    last = [line.strip(" ") for line in text.rstrip().rsplit("\n", SAMPLE)[-SAMPLE:]]
-    separator = _separator([line for line in last if re.match(r'[\s"+\-\u2212.,;|]*\d', line)] or last, decimal)
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+            f"{path} is neither a workbook nor text in {f'`encoding` {encoding}' if encoding else 'a usual encoding'}"
+        )
+    lines = io.StringIO(str(match).removeprefix("\ufeff"), newline=None).readlines()
+    separator = _separator(lines, decimal)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     try:
         rows = [_row(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
     except csv.Error as error:
         raise ValueError(f"{path}, line {reader.line_num}: {error}. Is a quotation mark left open?") from None
-    return [row for row in rows if row.cells], separator
+    return Sheet("", [row for row in rows if row.cells], separator)
 
 
 def _separator(lines: list[str], decimal: str | None) -> str:
-    """The first candidate that most lines have. A line without any is a single cell."""
-    for candidate in "\t;|" + ("" if decimal == "," and not any('",' in line for line in lines) else ",") + " ":
-        if 2 * sum(candidate in line for line in lines) > len(lines):
-            return candidate
-    return "\t"
+    """The first candidate that most of the last lines of numbers have. A line without any is a single cell."""
+    last = [line.strip(" \n") for line in lines[-SAMPLE:] if line.strip()]
+    judged = [line for line in last if re.match(r'[\s"+\-\u2212.,;|]*\d|"?DataValue', line)] or last
+
+    def in_most(pattern: str) -> bool:
+        return 2 * sum(bool(re.search(pattern, line)) for line in judged) > len(judged)
+
+    decimal_commas = (decimal == "," and not in_most('",')) or in_most(r"^[-+\d]+,[-+\deE]+ +[-+]?\d")
+    candidates = "\t;| " if decimal_commas else "\t;|, "
+    return next((candidate for candidate in candidates if in_most(re.escape(candidate))), "\t")
 
 
-def read_xlsx(path: Path, sheet: str | None) -> list[Row]:
-    """The rows of the named sheet, or of the only one that holds numbers. A formula gives its saved value."""
-    import openpyxl
-
+def _read_workbook(path: Path, content: bytes) -> list[Sheet]:
+    """The worksheets. A formula gives its saved value."""
+    sheets: list[Sheet] = []
     try:
-        with zipfile.ZipFile(path) as archive:
-            _check_size(path, sum(member.file_size for member in archive.infolist()) // 5)  # XML is wordy
-        book = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
-        chosen = [page for page in book.worksheets if sheet is None or page.title.casefold() == sheet.casefold()]
-        pages: dict[str, list[Row]] = {}
-        for page in chosen:
-            page.reset_dimensions()  # some instruments state them wrongly
-            pages[page.title] = rows = []
-            for line, values in enumerate(page.iter_rows(values_only=True), 1):
-                _check_rows(path, line)
-                if (row := _row(line, [_cell(value) for value in values])).cells:
-                    rows.append(row)
-    except (zipfile.BadZipFile, KeyError, SyntaxError) as error:
-        raise ValueError(f"{path} is not a readable xlsx file ({error})") from None
-    if not pages:
-        raise ValueError(f"{path} has no sheet {sheet!r}: choose from {book.sheetnames}")
-    numeric = [name for name, rows in pages.items() if any(float in map(type, row.cells) for row in rows[:SAMPLE])]
-    filled = numeric or [name for name, rows in pages.items() if rows]
-    if len(filled) > 1:
-        raise ValueError(f"{path} has data on the sheets {filled}: name one with `sheet`")
-    return pages[filled[0]] if filled else []
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                _check_size(path, sum(member.file_size for member in archive.infolist()) // 5)  # XML is wordy
+        book = python_calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
+        for about in book.sheets_metadata:
+            if about.typ == python_calamine.SheetTypeEnum.WorkSheet:
+                page = book.get_sheet_by_name(about.name, load_merged_cells=False)
+                _check_rows(path, page.height + sum(len(sheet.rows) for sheet in sheets))
+                values: list[list] = page.to_python(skip_empty_area=False, preserve_errors=True)
+                rows = [_row(line, [_cell(value) for value in cells]) for line, cells in enumerate(values, 1)]
+                sheets.append(Sheet(about.name, [row for row in rows if row.cells], separator=""))
+    except (python_calamine.CalamineError, zipfile.BadZipFile) as error:
+        raise ValueError(f"{path} is not a readable workbook ({error})") from None
+    return sheets
 
 
 def _cell(value: object) -> Cell:
     if isinstance(value, int | float) and not isinstance(value, bool):
         return float(value)
-    return "" if value is None else str(value).strip()
+    return value.value if isinstance(value, python_calamine.CellError) else str(value).strip()
 
 
 def _row(line: int, cells: list) -> Row:

@@ -1,183 +1,214 @@
-"""A table of numbers, found among the titles, units and empty rows that instruments and people add."""
+"""Tables of numbers, from files as instruments and people save them."""
 
 import math
 import os
 import re
-from collections import Counter
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbar_sim.measured import sheets
-from crossbar_sim.measured.sheets import SAMPLE, Cell, Row
-from crossbar_sim.measured.units import is_unit
+from crossbar_sim.measured import instruments, notation
+from crossbar_sim.measured.questions import Unclear
+from crossbar_sim.measured.sheets import SAMPLE, Cell, Row, read_sheets
+from crossbar_sim.measured.units import Heading, read_heading
 
 Decimal = Literal[".", ","]
+Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
-OVERFLOW = 1e37  # instruments write 9.9e37 or 9.91e37 for a reading that failed
-
-
-def _grammar(decimal: str, group: str) -> re.Pattern[str]:
-    grouped = rf"[1-9]\d{{0,2}}([{group} '\u2019\xa0\u202f]\d{{3}})+([{decimal}]\d*)?"
-    plain = rf"(\d+[{decimal}]?\d*|[{decimal}]\d+)([eE][-+\u2212]?\d+)?"
-    return re.compile(rf"[-+\u2212]?({plain}|{grouped})", re.ASCII)
-
-
-_FAILED = re.compile(r"[-+]?(nan|inf|infinity)|n/a|#[a-z/0]+[!?]|#n/a", re.IGNORECASE)
-_NUMBERS = {".": _grammar(".", ","), ",": _grammar(",", ".")}
-_TO_PYTHON = {
-    decimal: str.maketrans(decimal + "\u2212", ".-", group + " '\u2019\xa0\u202f") for decimal, group in (".,", ",.")
-}
+SUFFIXES = {".csv", ".tsv", ".txt", ".dat", ".lvm", ".xls", ".xlsx", ".xlsm", ".xlsb", ".ods"}  # taken from a folder
 
 
 @dataclass(frozen=True)
 class Table:
-    """The header and the rows of a file. ``names`` has one entry for each column, empty where it has no header."""
+    """The header and the rows of a file, or of one of its sheets or records.
+
+    Attributes
+    ----------
+    names
+        One entry for each column, empty where it has no header.
+    sheet
+        The sheet's name, or "" in a text file.
+    strays
+        The lines among the rows that are no readings, such as a row of means.
+    si
+        Whether the instrument is known to write SI units where it states none.
+    step
+        The seconds between rows, if the file states them in place of a column.
+    """
 
     path: Path
     names: list[str]
-    rows: list[Row]
+    rows: list[Row] = field(repr=False)
     decimal: str
+    sheet: str = ""
+    strays: frozenset[int] = frozenset()
+    si: bool = False
+    step: float | None = None
+    _parsed: dict[int, NDArray[np.float64]] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @property
+    def source(self) -> str:
+        """The table as messages call it."""
+        return f"{self.path}, sheet {self.sheet!r}" if self.sheet else str(self.path)
+
+    @cached_property
     def filled(self) -> list[int]:
         """The columns that hold numbers."""
-        return sorted({column for row in self.rows[:SAMPLE] for column in _numeric(row)})
+        sample = [row for row in self.rows[:SAMPLE] if row.line not in self.strays]
+        return [at for at in range(len(self.names)) if any(notation.is_number(row.cell(at)) for row in sample)]
+
+    def heading(self, column: int) -> Heading:
+        """What a column's header says."""
+        return read_heading(self.names[column])
 
     def label(self, column: int) -> str:
         """A column as messages call it."""
-        return repr(self.names[column]) if self.names[column] else f"{column + 1}"
+        return repr(self.names[column][:40]) if self.names[column] else f"{column + 1}"
 
     def where(self, row: Row, column: int) -> str:
-        return f"{self.path}, line {row.line}, column {self.label(column)}"
+        return f"{self.source}, line {row.line}, column {self.label(column)}"
 
     def value(self, cell: Cell) -> Cell:
         """A cell as a number if it is one."""
-        if isinstance(cell, str) and _NUMBERS[self.decimal].fullmatch(cell):
-            return float(cell.translate(_TO_PYTHON[self.decimal]))
-        return cell
+        return notation.parse(cell, self.decimal)
+
+    def readings(self, column: int) -> NDArray[np.float64]:
+        """A value for each row, with NaN where it has no good reading. The array is shared, and cannot be changed."""
+        if column not in self._parsed:
+            cells = ("" if row.line in self.strays else self.value(row.cell(column)) for row in self.rows)
+            values = np.array([cell if isinstance(cell, float) else math.nan for cell in cells])
+            values[np.abs(values) >= notation.OVERFLOW] = math.nan
+            values.flags.writeable = False
+            self._parsed[column] = values
+        return self._parsed[column]
+
+    def empty(self, column: int) -> NDArray[np.bool_]:
+        """Which rows have nothing in a column."""
+        return np.array([row.cell(column) == "" for row in self.rows])
+
+    def fault(self, at: int, column: int) -> str:
+        """Where the bad reading in ``rows[at]`` is, and what is wrong with it."""
+        row = self.rows[at]
+        value = self.value(row.cell(column))
+        if row.line in self.strays:
+            shown = ", ".join(map(str, row.cells))[:60]
+            return f"{self.source}, line {row.line}: expected numbers as on the other lines, got {shown!r}"
+        if isinstance(value, float):
+            return f"{self.where(row, column)}: {value:g} marks a failed reading"
+        if notation.is_number(value):
+            return f"{self.where(row, column)}: {value!r} lacks the file's decimal mark, {self.decimal!r}"
+        found = repr(value[:60]) if value else "an empty cell"
+        return f"{self.where(row, column)}: expected a number like 1{self.decimal}5, got {found}"
 
     def numbers(self, column: int, *, ragged: bool = False) -> NDArray[np.float64]:
-        """A column's values. Empty cells are left out if ``ragged``, and are otherwise an error."""
-        values = []
-        for row in self.rows:
-            value = self.value(row.cell(column))
-            if isinstance(value, float) and math.fabs(value) < OVERFLOW:
-                values.append(value)
-            elif isinstance(value, float):
-                raise ValueError(f"{self.where(row, column)}: {value:g} marks a failed reading. Delete that line")
-            elif any(number.fullmatch(value) for number in _NUMBERS.values()):
-                raise ValueError(
-                    f"{self.where(row, column)}: {value!r} lacks the file's decimal mark, {self.decimal!r}"
-                )
-            elif value or not ragged:
-                found = f"{value[:60]!r}" if value else "an empty cell"
-                raise ValueError(f"{self.where(row, column)}: expected a number like 1{self.decimal}5, got {found}")
-        return np.array(values)
+        """A column's values. Empty cells are left out if ``ragged``. Any other bad reading is an error."""
+        values = self.readings(column)
+        wanted = ~self.empty(column) if ragged else np.ones(len(values), bool)
+        if (bad := np.flatnonzero(np.isnan(values) & wanted)).size:
+            raise ValueError(self.fault(bad[0], column))
+        return values[wanted]
+
+
+def read_tables(
+    paths: Paths, *, sheet: str | None = None, decimal: Decimal | None = None, encoding: str | None = None
+) -> list[Table]:
+    """Every table in some files or folders: one for each text file, sheet, or record of a Keysight B1500.
+
+    Files whose names differ only in their numbers are taken in the order of those. The options are ``read_table``'s.
+    """
+    return [table for path in _files(paths) for table in _tables(path, sheet, decimal, encoding)]
 
 
 def read_table(
-    path: str | os.PathLike[str], *, sheet: str | None = None, decimal: Decimal | None = None, encoding: str = "utf-8"
+    path: str | os.PathLike[str],
+    *,
+    sheet: str | None = None,
+    decimal: Decimal | None = None,
+    encoding: str | None = None,
 ) -> Table:
-    """Read an xlsx file, or text separated by commas, semicolons, tabs, bars or spaces.
+    """Read a workbook, or text separated by commas, semicolons, tabs, bars or spaces, that holds one table.
 
-    Titles and settings above the header, a row of units below it, empty rows, comments that start with #, repeats of
-    the header and notes at the end are passed over.
+    Titles and settings above the header, rows of units and comments below it, empty rows, comments that start with #,
+    repeats of the header and notes at the end are passed over. Records with the same columns become one table.
 
     Parameters
     ----------
     sheet
-        The xlsx sheet. Needed if several hold numbers.
+        The workbook's sheet. Needed if several hold numbers.
     decimal
         The decimal mark. Needed if the numbers can be read both ways.
     encoding
-        That of a text file.
+        That of a text file. UTF-8, UTF-16 and Windows' Western encoding are found without it.
     """
-    path = Path(path)
-    if path.suffix.lower() in (".xls", ".xlsb", ".ods"):
-        raise ValueError(f"{path}: {path.suffix} files cannot be read. Save it as xlsx or CSV")
-    if path.suffix.lower() in (".xlsx", ".xlsm"):
-        rows, separator = sheets.read_xlsx(path, sheet), ""
-    else:
-        rows, separator = sheets.read_text(path, encoding, decimal)
+    first, *others = tables = _tables(Path(path), sheet, decimal, encoding)
+    if any(table.sheet != first.sheet for table in others):
+        sheets = list(dict.fromkeys(table.sheet for table in tables))
+        raise Unclear(f"{path} has data on the sheets {_some(sheets)}: name one with `sheet`", {"sheet": "NAME"})
+    if any(table.names != first.names for table in others):
+        raise ValueError(f"{path} holds records with different columns: read it with read_tables")
+    return replace(first, rows=[row for table in tables for row in table.rows])
 
-    patterns = Counter(pattern for row in rows[:SAMPLE] if (pattern := _numeric(row)) and not _comment(row))
-    if not patterns:
-        example = f" Line {rows[-1].line} has {str(rows[-1].cells)[:80]}" if rows else ""
+
+def _tables(path: Path, sheet: str | None, decimal: Decimal | None, encoding: str | None) -> list[Table]:
+    every = read_sheets(path, encoding, decimal)
+    sheets, si = instruments.data_sheets(every)
+    if sheet is not None and any(each.name for each in every):
+        sheets = [each for each in every if each.name.casefold() == sheet.casefold()]
+        if not sheets:
+            raise ValueError(f"{path} has no sheet {sheet!r}: choose from {_some([each.name for each in every])}")
+    tables = []
+    for each in sheets:
+        for block in instruments.find_blocks(each.rows):
+            table = Table(
+                path=path,
+                names=block.names,
+                rows=block.rows,
+                decimal=decimal or notation.find_decimal(str(path), block.names, block.rows, each.separator),
+                sheet=each.name if len(every) > 1 else "",
+                strays=block.strays,
+                si=si or block.si,
+                step=block.step,
+            )
+            tables.append(table)
+    if not tables:
+        last = next((each.rows[-1] for each in sheets if each.rows), None)
+        example = f" Line {last.line} has {str(last.cells)[:80]}" if last else ""
         raise ValueError(f"{path} holds no numbers.{example}")
-    usual = patterns.most_common(1)[0][0]
-    start = next(at for at, row in enumerate(rows) if set(usual) <= set(_numeric(row)) and not _comment(row))
-    while start and _damaged(rows[start - 1], usual):
-        start -= 1
-    head, body = rows[:start], [row for row in rows[start:] if not _comment(row)]
-    while not _numeric(body[-1]) and len(body[-1].cells) <= usual[-1]:
-        body.pop()
-    body = [row for row in body if all(row.cells != above.cells for above in head[-2:])]
-    for row in body:
-        if isinstance(first := row.cell(usual[0]), str) and first[:1].isalpha():
-            raise ValueError(f"{path}, line {row.line}: expected a number, got {first[:60]!r}. Delete that line")
-
-    names = _names(head, usual, max(len(row.cells) for row in body))
-    if separator == "," and decimal is None and not (len(names) == 2 and all(names)):
-        _check_not_split(path, body)
-    return Table(path, names, body, decimal or _decimal(path, body, separator))
+    return tables
 
 
-def _numeric(row: Row) -> tuple[int, ...]:
-    return tuple(
-        column
-        for column, cell in enumerate(row.cells)
-        if isinstance(cell, float) or _NUMBERS["."].fullmatch(cell) or _NUMBERS[","].fullmatch(cell)
-    )
+def _some(names: list[str]) -> str:
+    return ", ".join(map(repr, names[:8])) + (f" and {len(names) - 8:,} more" if len(names) > 8 else "")
 
 
-def _damaged(row: Row, usual: tuple[int, ...]) -> bool:
-    """Whether a row just above the numbers is one of them with a bad cell, and so must not pass for a header."""
-    failed = [column for column in usual if _FAILED.fullmatch(str(row.cell(column)))]
-    return 2 * len(set(usual) & {*_numeric(row), *failed}) >= len(usual) and not _comment(row)
+def _files(paths: Paths) -> list[Path]:
+    """The files, with each folder replaced by its tables. A shell lists cycle10 before cycle2, which is undone."""
+    files = []
+    for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
+        if not path.is_dir():
+            files.append(path)
+        elif inside := sorted(each for each in path.iterdir() if _is_table(each)):
+            files += inside
+        else:
+            raise ValueError(f"the folder {path} holds no file that ends in {', '.join(sorted(SUFFIXES))}")
+    if not files:
+        raise ValueError("give at least one file")
+
+    outlines = [re.sub(r"\d+", "0", str(path)) for path in files]
+    series = defaultdict(list)
+    for outline, path in zip(outlines, files, strict=True):
+        series[outline].append(path)
+    for members in series.values():
+        members.sort(key=lambda path: [int(number) for number in re.findall(r"\d+", str(path))], reverse=True)
+    return [series[outline].pop() for outline in outlines]
 
 
-def _comment(row: Row) -> bool:
-    return str(row.cells[0]).startswith("# ") or row.cells[0] == "#"
-
-
-def _names(head: list[Row], usual: tuple[int, ...], width: int) -> list[str]:
-    """The last row above the numbers that spans them. If that is a row of units, it joins the names above it."""
-    rows = [[str(row.cell(column)).lstrip("#- ") for column in range(width)] for row in head]
-    rows = [row for row in rows if any(row[column] for column in usual[len(usual) > 1 :])]
-    if not rows:
-        return [""] * width
-    units = [cell.strip("()[]") for cell in rows[-1]]
-    if len(rows) > 1 and sum(map(is_unit, units)) * 2 > sum(map(bool, units)) and all(rows[-2][at] for at in usual):
-        return [f"{name} ({unit})" if unit else name for name, unit in zip(rows[-2], units, strict=True)]
-    return rows[-1]
-
-
-def _check_not_split(path: Path, body: list[Row]) -> None:
-    lines = [",".join(map(str, row.cells)) for row in body[:SAMPLE]]
-    split = any(len(row.cells) > 1 for row in body[:SAMPLE])
-    if split and all(_NUMBERS[","].fullmatch(line) and "." not in line for line in lines):
-        raise ValueError(
-            f"{path}, line {body[0].line}: {lines[0]} may be one number with a decimal comma, or two numbers. "
-            "Give `decimal` , for one, or `decimal` . for two"
-        )
-
-
-def _decimal(path: Path, body: list[Row], separator: str) -> str:
-    """The decimal mark that more cells need. Where none needs either, only a point outside a ';' file is safe."""
-    needed: Counter[str] = Counter()
-    unclear = None
-    for row in body[:SAMPLE]:
-        for cell in row.cells:
-            if isinstance(cell, str):
-                marks = [mark for mark, number in _NUMBERS.items() if number.fullmatch(cell)]
-                if len(marks) == 1:
-                    needed[marks[0]] += 1
-                elif marks and ("," in cell or ("." in cell and separator == ";")):
-                    unclear = unclear or f"{path}, line {row.line}: {cell}"
-    if unclear and not needed:
-        raise ValueError(f"{unclear} may have a decimal mark or a thousands separator. Give `decimal` . or `decimal` ,")
-    return needed.most_common(1)[0][0] if needed else "."
+def _is_table(path: Path) -> bool:
+    other = path.name.casefold().startswith((".", "~", "readme", "licen", "notes"))
+    return path.is_file() and path.suffix.lower() in SUFFIXES and not other

@@ -2,14 +2,15 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 from typing import NamedTuple
 
 
 class Unit(NamedTuple):
-    """``factor`` times a value is in SI units. For a resistance, its reciprocal is then the conductance."""
+    """``factor`` times a value is in the SI unit ``symbol``."""
 
     factor: float
-    ohms: bool = False
+    symbol: str
 
 
 class Quantity(NamedTuple):
@@ -25,20 +26,52 @@ class Quantity(NamedTuple):
         return {name.lower(): unit for name, unit in self.units.items()}.get(spelt.lower())
 
 
-def _prefixed(symbol: str, prefixes: str, ohms: bool = False) -> dict[str, Unit]:
+def _prefixed(symbol: str, prefixes: str) -> dict[str, Unit]:
     factors = {"": 1.0, "G": 1e9, "M": 1e6, "k": 1e3, "m": 1e-3, "u": 1e-6, "n": 1e-9, "p": 1e-12}
-    return {prefix + symbol: Unit(factors[prefix], ohms) for prefix in ("", *prefixes)}
+    return {prefix + symbol: Unit(factors[prefix], symbol) for prefix in ("", *prefixes)}
 
 
-TIME = Quantity("time", r"t|time(stamp)?", _prefixed("s", "mun") | {"min": Unit(60.0)})
-VOLTAGE = Quantity("voltage", r"[vu]\d?|volt(s|age)?|bias", _prefixed("V", "m"))
-CURRENT = Quantity("current", r"i\d?|curr(ent)?", _prefixed("A", "munp"))
-READING = Quantity("reading", r"[rg]|resistance|conductance", _prefixed("ohm", "kMG", True) | _prefixed("S", "mun"))
-LEVEL = Quantity("level", r"level|target|state", {})
+# Parameter analysers put a terminal before the letter, as in AV and DrainI, or a qualifier after it, as in Vforce.
+_TERMINAL = r"(?:[ab]|drain|source|src|gate|anode|cathode|top|bottom|smu\d)"
+_QUALIFIER = r"(?:ds?|s|g|top|te|be|in|out|force|meas|app(?:lied)?|read|src|source|port|ch|dut)"
 
-_LONG = {"sec(ond)?s?": "s", "volts?": "V", "amp(ere)?s?": "A", "(ohms?|\u03a9)": "ohm", "siemens": "S", "\u03bc": "u"}
+TIME = Quantity(
+    "time",
+    r"t|time(stamp)?\d*|age|elapsed",
+    _prefixed("s", "mun") | {"min": Unit(60.0, "s"), "h": Unit(3600.0, "s"), "days": Unit(86400.0, "s")},
+)
+VOLTAGE = Quantity("voltage", rf"(v{_QUALIFIER}*|{_TERMINAL}v|u|volt(s|age)?|bias)\d*", _prefixed("V", "m"))
+CURRENT = Quantity("current", rf"(i{_QUALIFIER}*|{_TERMINAL}i|curr(ents?)?)\d*", _prefixed("A", "munp"))
+READING = Quantity(
+    "reading",
+    r"([rg]|resistances?|conductances?)\d*|[lh]rs|[rg]o(n|ff)",
+    _prefixed("ohm", "kMG") | _prefixed("S", "mun"),
+)
+LEVEL = Quantity("level", r"(level|target|state)\d*", {})
+PULSE = Quantity("pulse", r"p(ul|lu)ses?", {})  # the misspelling is common in published data
+CELL = Quantity("cell", r"cell|device|dut", {})
+
+_MEASURED = TIME, VOLTAGE, CURRENT, READING
+_DERIVED = re.compile(r"abs|log\d*|ln|density|compliance|limit|range|std|sd|sigma|err(or)?|min|max|width|step")
+_LONG = {
+    "micro": "u",
+    "milli": "m",
+    "nano": "n",
+    "kilo": "k",
+    "sec(ond)?s?": "s",
+    "min(ute)?s?": "min",
+    "^h(ou)?rs?$": "h",
+    "^d(ay)?$": "days",
+    "volts?": "V",
+    "amp(ere)?s?": "A",
+    "(ohms?|\u03a9)": "ohm",
+    "siemens": "S",
+    "\u03bc": "u",
+    " ": "",
+}
 
 
+@lru_cache(maxsize=1024)
 def _spelling(text: str) -> str:
     text = unicodedata.normalize("NFKC", text).strip()
     for pattern, symbol in _LONG.items():
@@ -47,18 +80,58 @@ def _spelling(text: str) -> str:
 
 
 def is_unit(text: str) -> bool:
-    return any(quantity.unit(text) for quantity in (TIME, VOLTAGE, CURRENT, READING))
+    """Whether ``text`` spells a unit of a quantity that is measured."""
+    return any(quantity.unit(text) for quantity in _MEASURED)
 
 
-def split_header(header: str) -> tuple[list[str], str]:
-    """A header's words in lower case, and its unit if any, as in "Drain current (mA)", "I/mA" or "current_mA"."""
-    header = unicodedata.normalize("NFKC", header).strip()
+class Heading(NamedTuple):
+    """What a column's header says."""
+
+    words: tuple[str, ...]  # in lower case, without the unit
+    unit: str  # as it is written, or ""
+    quantity: Quantity | None
+    named: bool  # whether a word names the quantity. If not, only the unit suggests it
+    derived: bool  # whether it is a magnitude, a limit, a spread or the like
+
+    @property
+    def channel(self) -> str:
+        """The header without its quantity. It is the same for V1 and I1, and for AV and AI."""
+        return re.sub(r"voltage|current|volts?|curr|[uvi]", "", "".join(self.words))
+
+
+@lru_cache(maxsize=4096)
+def read_heading(header: str) -> Heading:
+    """The meaning of a header such as "Drain current (mA)", "I/mA", "current_mA", "DrainI" or "CH2"."""
+    header = re.sub(r"(?<=[^\d\s])\.\d+$", "", unicodedata.normalize("NFKC", header).strip()[:200])  # pandas' repeats
     if meter := re.fullmatch(r"smu\d\.(time|v|i|r)(\[\d+\])*", header, re.IGNORECASE):  # a source meter's SI columns
-        word = meter[1].lower()
-        return [word], {"time": "s", "v": "V", "i": "A", "r": "ohm"}[word]
-    name, unit = header, ""
-    if bracketed := re.fullmatch(r"(.*?)[(\[]\s*([^\d()\[\]]+?)\s*[)\]]", header):
-        name, unit = bracketed.groups()
-    elif (suffixed := re.fullmatch(r"(.+)[\s_/,-](\w+)", header)) and is_unit(suffixed[2]):
-        name, unit = suffixed.groups()
-    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()), unit
+        header = {"time": "time (s)", "v": "v (V)", "i": "i (A)", "r": "r (ohm)"}[meter[1].lower()]
+    elif re.fullmatch(r"(ch|c|channel)[ _]?\d|(ch|channel)[ _]?[a-d]", header, re.IGNORECASE):  # an oscilloscope's
+        header += " (V)"
+    name, unit = _split(header)
+    words = tuple(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+    derived = "|" in name or any(_DERIVED.fullmatch(word) for word in words)
+
+    # Seconds and siemens differ only in their case.
+    by_unit = [each for each in _MEASURED if each.unit(unit)]
+    if len(by_unit) > 1:
+        by_unit.sort(key=lambda each: (each is TIME) == _spelling(unit).endswith("S"))
+    for word in words:
+        for quantity in *_MEASURED, LEVEL:
+            # A short word is easily something else, as in "T (K)".
+            if re.fullmatch(quantity.words, word) and (len(word) > 3 or not unit or quantity in by_unit):
+                return Heading(words, unit, quantity, named=True, derived=derived)
+    counters = [each for each in (PULSE, CELL) if any(re.fullmatch(each.words, word) for word in words)]
+    if counters and not by_unit:
+        return Heading(words, unit, counters[0], named=True, derived=derived)
+    return Heading(words, unit, by_unit[0] if by_unit else None, named=False, derived=derived)
+
+
+def _split(header: str) -> tuple[str, str]:
+    """A header's name and its unit."""
+    if bracketed := re.fullmatch(r"(.*?)[(\[]\s*([^\d\s()\[\]][^()\[\]]*?)\s*[)\]]", header):
+        function = bracketed[1].lower().strip() in ("abs", "log", "ln")
+        return (header, "") if function else (bracketed[1], bracketed[2])
+    suffixed = re.fullmatch(r"(.*\S)[\s_/,-]+(\w+)", header)
+    if suffixed and is_unit(suffixed[2]) and not re.search(r"(@|\bat|\.)\s*[-\d.]+$", suffixed[1]):  # not "R at 0.1 V"
+        return suffixed[1], suffixed[2]
+    return ("", header) if len(header) > 1 and header.lower() != "hrs" and is_unit(header) else (header, "")

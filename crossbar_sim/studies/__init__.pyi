@@ -1,3 +1,4 @@
+from .reference import reference_accuracy as reference_accuracy
 from .results import Results as Results
 from .running import Failure as Failure
 from .running import collect as collect
