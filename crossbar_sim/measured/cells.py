@@ -99,7 +99,7 @@ def _sort(source: str, levels: dict[Cell, Floats]) -> _Sorted:
     for label, cells in levels.items():
         deviation = 1.48 * np.median(np.abs(read[label] - medians[label]))  # the standard one, were they normal
         beyond = (cells < OPEN_BELOW * min(medians.values())) | (cells > SHORTED_ABOVE * max(medians.values()))
-        is_dead = beyond & (np.abs(cells - medians[label]) > 5 * deviation)
+        is_dead = beyond & (np.abs(cells - medians[label]) > 3 * deviation)
         alive[label] = ~is_dead & ~np.isnan(cells)
         dead += cells[is_dead].tolist()
     order = sorted(levels, key=lambda label: levels[label][alive[label]].mean())

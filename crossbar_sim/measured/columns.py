@@ -14,6 +14,7 @@ from crossbar_sim.measured.units import Quantity, Unit
 Column = str | int | None
 
 LISTED = 8  # columns in a message
+MOST_NOTES = 5  # many files would each repeat theirs
 # Values without a unit are taken as SI if their peak is in this range, where another unit is most unlikely.
 USUAL_PEAKS = {"V": (0.05, 50.0), "A": (0.0, 0.02)}
 
@@ -34,6 +35,15 @@ def good(table: Table, column: int) -> NDArray[np.float64]:
     """A column's good readings."""
     values = table.readings(column)
     return values[~np.isnan(values)]
+
+
+def unreadable(table: Table, quantity: Quantity) -> str:
+    """What is wrong with the columns that name ``quantity``, if they all hold something other than its numbers."""
+    found = [at for at in candidates(table, quantity, range(len(table.names))) if table.heading(at).named]
+    faults = [np.isnan(table.readings(column)) & ~table.empty(column) for column in found[:LISTED]]
+    if not found or any(fault.mean() <= 0.5 for fault in faults):
+        return ""
+    return table.fault(int(faults[0].argmax()), found[0])
 
 
 def peak(table: Table, column: int) -> float:
@@ -165,7 +175,7 @@ class Intake:
         if self.bad and not self.skip_bad:
             self.questions.ask(f"{self.first_fault}. To leave out {readings}, give `skip_bad`.", skip_bad=True)
         self.questions.raise_any()
-        notes = list(dict.fromkeys(self.notes))
+        notes = list(dict.fromkeys(self.notes))[:MOST_NOTES]
         if self.assumed:
             notes.append(f"Where no unit is stated, the file is taken to have {' and '.join(self.assumed)}.")
         if self.bad:

@@ -64,7 +64,7 @@ def refuse_unlabelled_pulses(table: Table, column: int) -> None:
 
 def drifts_through(levels: Sequence[Floats]) -> bool:
     """Whether these supposed levels are stretches of one curve: each has a slope, and leads into the next."""
-    levels = [values for values in levels if len(values)]
+    levels = [values[~np.isnan(values)] for values in levels if not np.isnan(values).all()]
     if len(levels) < 2 or _roughness(levels) > 0.4:
         return False
     usual_step = np.abs(np.concatenate([np.diff(values) for values in levels])).mean()

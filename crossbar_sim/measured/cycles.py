@@ -107,7 +107,7 @@ def find_cycles(sweep: Sweep, *, v_read: float | None = None, compliance: float 
         The instrument's current limit in amperes. By default it is found from the plateau that it leaves.
     """
     sweep, parts = halves.split(sweep, compliance)
-    _check_series_resistance(sweep)
+    _check_currents(sweep)
     cycles = _grouped([_stroke(half, following) for half, following in zip_longest(parts, parts[1:])])
     v_read = _read_voltage(cycles, v_read)
 
@@ -122,7 +122,9 @@ def find_cycles(sweep: Sweep, *, v_read: float | None = None, compliance: float 
     return found
 
 
-def _check_series_resistance(sweep: Sweep) -> None:
+def _check_currents(sweep: Sweep) -> None:
+    if halves.noise(sweep.current) > 0.5 * np.linalg.norm(sweep.current) / math.sqrt(len(sweep.current) or 1):
+        raise ValueError("the current is mostly noise, and does not follow the voltage. Is it the right column?")
     high = np.abs(sweep.voltage) > halves.ENTER * np.abs(sweep.voltage).max(initial=0)
     if high.any() and np.mean(sweep.device_voltage[high] * sweep.voltage[high] <= 0) > 0.05:
         raise ValueError(
@@ -172,7 +174,8 @@ def _window(cycle: Cycle, v_read: float) -> tuple[Resistance, Resistance]:
         if stroke.half.polarity * v_read > 0:
             before = resistances.at(stroke.half.outward, abs(v_read))
             after = resistances.at(stroke.after, abs(v_read))
-            return (after, before) if role == SET else (before, after)
+            if UNKNOWN not in (before, after):
+                return (after, before) if role == SET else (before, after)
     return UNKNOWN, UNKNOWN
 
 
@@ -237,7 +240,8 @@ def _check_first_state(found: Cycles) -> None:
     changes = {name: abs(math.log(end.ohms / found.median(name))) for name, end in window.items()}
     if changes.pop(figure) < 0.05:
         return
-    if changes.popitem()[1] < 0.05 and window[figure].error < CLEAR:  # the other state shows a symmetric device
+    clear = window[figure].error < CLEAR and window["r_off"].ohms > 1.1 * window["r_on"].ohms
+    if changes.popitem()[1] < 0.05 and clear:  # the other state shows that the device is symmetric
         table.at[0, figure] = window[figure].ohms
         table["ratio"] = table["r_off"] / table["r_on"]
         found.notes.append(f"The sweep starts from another state than it ends in, so {figure} is taken at its end.")

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from crossbar_sim.measured import resistances
 from crossbar_sim.measured.cycles import LEAST_RATIO, Cycles
-from crossbar_sim.measured.halves import noise
 from crossbar_sim.measured.search import Samples
 from crossbar_sim.measured.sweeps import Floats
 from crossbar_sim.measured.transitions import RESET, SET
@@ -19,10 +18,9 @@ from crossbar_sim.measured.variables import Anchors, Side
 
 @dataclass(frozen=True)
 class FitData:
-    """A sweep's cycles, which are numbered from 0 here. ``log`` is that of ``fit_vteam``."""
+    """A sweep's cycles, which are numbered from 0 here."""
 
     cycles: Cycles
-    log: bool | None
 
     @cached_property
     def complete(self) -> list[int]:
@@ -87,7 +85,7 @@ class FitData:
         share = math.log(ohms / r_on) / math.log(self.cycles.median("r_off") / r_on)
         return float(role == SET) if math.isnan(share) else min(max(share, 0.0), 1.0)
 
-    def samples(self, fitted: list[int], most: int) -> Samples:
+    def samples(self, fitted: list[int], most: int, log: bool | None) -> Samples:
         """Up to ``most`` samples of each of these cycles, and of the cycle before it, which sets its first state."""
         sweep = self.cycles.sweep
         clock = sweep.clock
@@ -98,16 +96,16 @@ class FitData:
             chosen.append(np.arange(span.start, span.stop, math.ceil((span.stop - span.start) / most)))
             seconds.append(np.diff(clock[chosen[-1]], prepend=clock[max(span.start - 1, 0)]))
         indices = np.concatenate(chosen)
-        volts = sweep.voltage[indices]
-        amperes = sweep.current[indices]
+        off = self.cycles.strokes[fitted[-1]][SET].half.outward
+        assert off
         v_read = abs(self.cycles.v_read)
         return Samples(
-            volts=volts,
+            volts=sweep.voltage[indices],
             seconds=np.concatenate(seconds),
-            amperes=amperes,
+            amperes=sweep.current[indices],
             limit=self.limit[indices],
             compared=self.within(fitted)[indices],
             series_resistance=sweep.series_resistance,
-            floor=max(v_read / self.cycles.median("r_off"), 10 * noise(amperes[np.abs(volts) <= 2 * v_read])),
-            log=self.log,
+            floor=max(v_read / self.cycles.median("r_off"), 10 * resistances.current_noise(off, v_read)),
+            log=log,
         )

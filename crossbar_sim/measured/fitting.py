@@ -23,6 +23,7 @@ SCOUTED_CYCLES = 3
 FOLDS = 5
 SCOUT_SAMPLES = 200  # for each cycle, while starting points are compared
 POLISH_SAMPLES = 600
+FREED_STARTS = 8
 STARTS = {"vteam": 4, "memdiode": 48}  # for each form of the model
 
 
@@ -58,7 +59,7 @@ def obstacle(cycles: Cycles) -> str:
         return "a model needs both a set at one polarity and a reset at the other"
     if len(sweep.voltage) < FEWEST_SAMPLES * len(cycles.table):
         return f"a fit needs {FEWEST_SAMPLES} samples in a cycle"
-    data = FitData(cycles, log=None)
+    data = FitData(cycles)
     if not data.complete:
         return "no cycle has both a set and a reset"
     if not all(data.rise_time(role) > 0 for role in (SET, RESET)):
@@ -72,20 +73,28 @@ def fit_cycles(
     """Fit one model. With ``keep_window``, its ``r_on`` and ``r_off`` are always the measured ones."""
     if reason := obstacle(cycles):
         raise ValueError(f"the sweep cannot be fitted: {reason}")
-    data = FitData(cycles, log)
+    data = FitData(cycles)
     anchors = data.anchors()
     forms: list[Form] = [MemdiodeForm(anchors)]
     if model == "vteam":
         forms = [VTEAMForm(anchors, "linear", window), VTEAMForm(anchors, "exponential", window)]
 
     fitted = _evenly(data.complete, FITTED_CYCLES)
-    scouted = data.samples(_evenly(fitted, SCOUTED_CYCLES), SCOUT_SAMPLES)
+    scouted = data.samples(_evenly(fitted, SCOUTED_CYCLES), SCOUT_SAMPLES, log)
+    polished = data.samples(fitted, POLISH_SAMPLES, log)
     problems = [Problem(form, scouted) for form in forms]
-    solution = search.best(problems, STARTS[model], data.first_state(), data.samples(fitted, POLISH_SAMPLES))
-    # The memdiode has no threshold that could lie below where it is seen to switch, so its voltages stay anchored.
-    freer = [replace(each, free_voltages=model == "vteam", free_resistances=not keep_window) for each in problems]
-    if (model == "vteam" or not keep_window) and (freed := _freed(solution, freer)).leaves_only_noise:
-        solution = freed
+    solution = search.best(problems, STARTS[model], data.first_state(), polished)
+
+    # Only a model that is right may overrule the anchors, and logarithms then get the most out of the data. The
+    # memdiode has no threshold that could lie below where it is seen to switch, so its voltages stay anchored.
+    if model == "vteam" or not keep_window:
+        scouted, polished = (replace(samples, log=log is not False) for samples in (scouted, polished))
+        problems = [
+            Problem(form, scouted, free_voltages=model == "vteam", free_resistances=not keep_window) for form in forms
+        ]
+        freed = search.best(problems, FREED_STARTS, data.first_state(), polished, near=solution.values)
+        if freed.leaves_only_noise:
+            solution = freed
 
     form = solution.problem.form
     fit = Fit(
@@ -114,14 +123,6 @@ def doubts(fit: Fit) -> list[str]:
     return notes
 
 
-def _freed(anchored: Solution, problems: list[Problem]) -> Solution:
-    """The best solution of ``problems``, in which anchors are lifted. Only a model that is right may overrule them."""
-    lower = {name: anchored.values[name] - 0.3 for name in ("v_on", "v_off")}
-    tries = [problem.solve(anchored.values | change, 40) for problem in problems for change in ({}, lower)]
-    winner = min(tries, key=lambda each: each.cost)
-    return replace(winner.problem, samples=anchored.problem.samples).solve(winner.values, 40)
-
-
 def _evenly(cycles: list[int], most: int) -> list[int]:
     """Up to ``most`` of these cycles, from the first to the last."""
     return [cycles[at] for at in np.linspace(0, len(cycles) - 1, min(most, len(cycles))).round().astype(int)]
@@ -140,7 +141,7 @@ def _held_out(solution: Solution, data: FitData, fitted: list[int]) -> Floats:
     for first in range(min(FOLDS, len(fitted))):
         fold = fitted[first::FOLDS]
         form = replace(solution.problem.form, anchors=data.anchors(without=fold))
-        samples = data.samples([at for at in fitted if at not in fold], POLISH_SAMPLES)
+        samples = data.samples([at for at in fitted if at not in fold], POLISH_SAMPLES, solution.problem.samples.log)
         refitted = replace(solution.problem, form=form, samples=samples).solve(solution.values, 60)
         np.copyto(predicted, current(refitted), where=data.within(fold))
     return predicted

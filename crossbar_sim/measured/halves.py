@@ -62,7 +62,7 @@ def split(sweep: Sweep, compliance: float | None = None) -> tuple[Sweep, list[Ha
     """
     if compliance is not None and not compliance > 0:
         raise ValueError(f"`compliance` must be a positive current, got {compliance}")
-    spans = _excursions(sweep.voltage)
+    spans = excursions(sweep.voltage)
     sweep = _signed(sweep, spans)
     limits = [compliance] * len(spans) if compliance else _limits(sweep, spans)
     clock = sweep.clock
@@ -75,7 +75,7 @@ def split(sweep: Sweep, compliance: float | None = None) -> tuple[Sweep, list[Ha
     return sweep, [half for half in halves if half.outward]
 
 
-def _excursions(volts: Floats) -> list[slice]:
+def excursions(volts: Floats) -> list[slice]:
     """The samples of each excursion. They meet where the voltage is nearest to 0."""
     highest = np.abs(volts).max(initial=0)
     if highest == 0:

@@ -70,7 +70,7 @@ def _keysight_b1500(rows: list[Row]) -> list[Block]:
     records: list[_Record] = []
     settings: dict[str, list[Cell]] = {}
     for row in rows:
-        if _tag(row) == "datavalue" and records and len(row.cells) > 1:
+        if records and len(row.cells) > 1 and _tag(row).startswith("datavalue"):
             records[-1].rows.append(Row(row.line, row.cells[1:]))
         elif _tag(row) == "dataname":
             records.append(_Record(settings, names=[str(cell) for cell in row.cells[1:]]))

@@ -36,7 +36,7 @@ def find(
         labels = [columns.named(table, level_column, "level_column")]
     if len(labels) > 1:
         intake.ask_column(table, "level", labels, "level_column")
-    times = [at for at in columns.candidates(table, TIME) if np.ptp(columns.good(table, at)) > 0]
+    times = [at for at in columns.candidates(table, TIME, every) if len(np.unique(columns.good(table, at))) > 1]
     if time is not None:
         times = [columns.named(table, time, "time")]
     cells = columns.candidates(table, CELL, every)
@@ -44,6 +44,8 @@ def find(
 
     if column is not None:
         return found._replace(readings=[columns.named(table, column, "column")])
+    if fault := columns.unreadable(table, READING):
+        raise ValueError(fault)
     others = [at for at in table.filled if at not in (*labels, *times, found.cell, *columns.candidates(table, VOLTAGE))]
     others = [at for at in others if table.heading(at).unit or not columns.counts(table, at)] or others
     readings = columns.candidates(table, READING, others) or columns.candidates(table, CURRENT, others) or others
@@ -96,8 +98,10 @@ def siemens(table: Table, column: int, intake: Intake, unit: Unit, volts: Floats
     if bad.any():
         first = int(bad.argmax())
         fault = table.fault(first, column)
-        if not np.isnan(table.readings(column)[first]):
-            row = table.rows[first]
+        row = table.rows[first]
+        if np.isnan(values[first]) and not np.isnan(table.readings(column)[first]):
+            fault = f"{table.where(row, column)}: the voltage of this current is missing, or no number"
+        elif outside[first]:
             problem = f"{row.cell(column)} is {values[first]:.3g} S, outside 0 to {MOST_SIEMENS:g} S"
             fault = f"{table.where(row, column)}: {problem}"
         if outside.sum() > len(plausible):
@@ -110,6 +114,8 @@ def read_voltages(table: Table, intake: Intake, v_read: float | None) -> Floats 
     """The volts at which a table's currents were read: ``v_read``, or else those of its own column, if it has one."""
     if v_read is not None:
         return v_read
+    if fault := columns.unreadable(table, VOLTAGE):
+        raise ValueError(fault)
     if len(found := columns.candidates(table, VOLTAGE)) != 1:
         problem = f"{table.source} holds currents. Give the volts that they were read at as `v_read`."
         intake.questions.ask(problem, v_read="VOLTS")

@@ -228,6 +228,8 @@ class _Reader:
         return _grouped(_labels(table, found.label))
 
     def _ask_for_levels(self, table: Table, column: int) -> None:
+        if fault := columns.unreadable(table, TIME):
+            raise ValueError(fault)
         curves.refuse_unlabelled_pulses(table, column)
         problem = (
             f"{table.source}: nothing tells the level of each reading. Give a file for each level, or `level_column`. "
@@ -236,9 +238,9 @@ class _Reader:
         self.intake.questions.ask(problem, layout="LAYOUT", levels="NUMBER")
 
     def _add_cells(self, table: Table, column: int, values: Floats, groups: dict[Cell, Rows], found: Found) -> None:
-        if found.label is None and curves.drifts_through(
-            [values[rows][~np.isnan(values[rows])] for rows in groups.values()]
-        ):
+        if self.pattern and self.pattern.layout != "blocks":
+            curves.refuse_unlabelled_pulses(table, column)
+        elif self.pattern and curves.drifts_through([values[rows] for rows in groups.values()]):
             raise curves.pulse_curve(table, column)
         written = ~table.empty(column) if len(found.readings) > 1 else np.ones(len(values), bool)
         for label, rows in groups.items():
@@ -252,10 +254,12 @@ class _Reader:
         for label, rows in (groups or {"": np.arange(len(values))}).items():
             rows = rows[~np.isnan(seconds[rows])]
             cells = [rows[each] for each in _grouped(names[at] for at in rows).values()] if names else [rows]
-            for trace in (cell[part] for cell in cells for part in retention.split(seconds[cell])):
+            for trace in (cell[part] for cell in cells if len(cell) for part in retention.split(seconds[cell])):
                 good = trace[~np.isnan(values[trace])]
                 if len(good) < 2 or seconds[good[-1]] == seconds[good[0]]:
                     where = table.where(table.rows[trace[0]], found.time or 0)
                     raise ValueError(f"{where}: a cell is read at only one time. Are the rows in the order of time?")
                 level = label if groups else f"trace {len(self.traces) + 1}" if own is None else own
-                self.traces[level].append(Trace(seconds[good], values[good]))
+                bridged = np.interp(seconds[trace], seconds[good], values[good])  # over readings that were skipped
+                ended = np.searchsorted(trace, good[-1]) + 1
+                self.traces[level].append(Trace(seconds[trace][:ended], bridged[:ended]))

@@ -12,10 +12,12 @@ from matplotlib.figure import Figure
 from crossbar_sim.devices.levels import MeasuredLevels
 from crossbar_sim.measured.cycles import Cycles
 from crossbar_sim.measured.fits import Fit
+from crossbar_sim.measured.halves import excursions
 from crossbar_sim.measured.sweeps import Floats
 
 MOST_SAMPLES = 20_000  # that a panel draws
 MOST_CYCLES = 200
+FIT_CYCLES = 10  # the first so many are drawn with a fit
 MOST_CELLS = 500  # of each level
 MOST_TRACES = 20
 CONDUCTANCE = "Conductance (µS)"
@@ -70,7 +72,8 @@ def _log_current(axes: Axes, amperes: Floats) -> None:
 def fit_figure(fit: Fit) -> Figure:
     """The fit against the data: the loop, the loop on a log scale, and the current over the record."""
     sweep = fit.sweep
-    shown = np.arange(0, len(sweep.voltage), math.ceil(len(sweep.voltage) / MOST_SAMPLES))
+    stop = excursions(sweep.voltage)[: 2 * FIT_CYCLES][-1].stop
+    shown = np.arange(0, stop, math.ceil(stop / MOST_SAMPLES))
     progress = shown + 1 if sweep.time is None else sweep.time[shown]
     figure = Figure(figsize=(12, 3.8), layout="constrained")
     loop, logarithmic, timed = figure.subplots(1, 3)

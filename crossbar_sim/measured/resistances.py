@@ -34,7 +34,7 @@ def at(branch: Branch | None, v_read: float) -> Resistance:
     distance = np.abs(low.volts - v_read)
     near = low[distance <= max(0.35 * v_read, 1.001 * np.sort(distance)[:2][-1])]
 
-    scatter = _scatter(branch, v_read)
+    scatter = current_noise(branch, v_read)
     amperes = float(near.amperes.mean() * v_read / near.volts.mean())
     if amperes > 5 * scatter and near.amperes.min() > 0 and np.ptp(near.volts) > 0.1 * v_read:
         amperes = v_read * math.exp(np.polyfit(near.volts - v_read, np.log(near.conductance), 1)[1])
@@ -43,10 +43,10 @@ def at(branch: Branch | None, v_read: float) -> Resistance:
     return Resistance(v_read / amperes, error / amperes) if amperes > 0 else UNKNOWN
 
 
-def _scatter(branch: Branch, v_read: float) -> float:
-    """The noise of the current near ``v_read``, from at least the branch's first eight samples."""
+def current_noise(branch: Branch, v_read: float) -> float:
+    """The noise of the current near ``v_read``, from at least the branch's first 16 samples."""
     free = branch[~branch.limited]
-    low = free[: max(8, int(np.argmax(free.volts > 2 * v_read)))]
+    low = free[: max(16, int(np.argmax(free.volts > 2 * v_read)))]
     if low.amperes.min() > 0:  # logarithms keep a steep curve from passing for noise
         return min(
             noise(low.amperes), noise(np.log(low.conductance)) * float(np.interp(v_read, low.volts, low.amperes))

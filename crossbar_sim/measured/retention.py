@@ -22,7 +22,7 @@ class Trace(NamedTuple):
 def split(seconds: Floats) -> list[NDArray[np.intp]]:
     """The rows of each cell in a column of times. Cells follow one another, or take turns at each time."""
     steps = np.diff(seconds)
-    if (steps < 0).any() or np.mean(steps == 0) < 0.45:
+    if (steps < 0).any() or np.sum(steps == 0) <= 0.45 * len(steps):
         return np.split(np.arange(len(seconds)), np.flatnonzero(steps < 0) + 1)
     turn = np.arange(len(seconds)) - np.searchsorted(seconds, seconds)
     return np.split(np.argsort(turn, kind="stable"), np.cumsum(np.bincount(turn))[:-1])

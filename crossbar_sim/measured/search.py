@@ -129,9 +129,15 @@ class Problem:
         return Solution(self, named(found.x), found.fun, np.asarray(found.jac))
 
 
-def best(problems: list[Problem], starts: int, state: float, samples: Samples) -> Solution:
-    """Take a few steps from every start, finish the best few, and polish the winner on ``samples``."""
-    scouts = [problem.solve(start, SCOUT_STEPS) for problem in problems for start in problem.starts(starts, state)]
+def best(
+    problems: list[Problem], starts: int, state: float, samples: Samples, near: dict[str, float] | None = None
+) -> Solution:
+    """Take a few steps from every start, and from ``near``. Finish the best few, and polish the winner on ``samples``."""
+    scouts = [
+        problem.solve(start, SCOUT_STEPS)
+        for problem in problems
+        for start in [*problem.starts(starts, state), *([near] if near else [])]
+    ]
     scouts.sort(key=lambda scout: scout.cost)
     finalists = [scout.problem.solve(scout.values, 80) for scout in scouts[:FINALISTS]]
     winner = min(finalists, key=lambda finalist: finalist.cost)

@@ -7,8 +7,8 @@ import zipfile
 from pathlib import Path
 from typing import NamedTuple
 
-import charset_normalizer
 import python_calamine
+from bs4 import UnicodeDammit
 
 Cell = str | float
 
@@ -16,8 +16,8 @@ MOST_BYTES = 200_000_000
 MOST_ROWS = 2_000_000
 SAMPLE = 1000  # rows that a file's form is judged by
 
-# What lab computers write. Among all encodings, the one byte of a header's "µ" would pass for many other letters.
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252", "latin_1"]
+ENCODINGS = ["utf-8", "cp1252"]  # tried in this order, unless a byte-order mark names another
+COMMA_NUMBER = r"[-+]?\d+(,\d+)?([eE][-+]?\d+)?"
 WORKBOOK_SIGNATURES = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"  # a zip archive, and the container of xls
 
 
@@ -40,7 +40,8 @@ class Sheet(NamedTuple):
 def read_sheets(path: Path, encoding: str | None, decimal: str | None) -> list[Sheet]:
     """The sheets of a file. Its content tells its kind, since some instruments give their text the suffix .xls."""
     _check_size(path, path.stat().st_size)
-    content = path.read_bytes()
+    if not (content := path.read_bytes()):
+        raise ValueError(f"{path} is empty, and so holds no numbers")
     if content.startswith(WORKBOOK_SIGNATURES):
         return _read_workbook(path, content)
     return [_read_text(path, content, encoding, decimal)]
@@ -48,14 +49,12 @@ def read_sheets(path: Path, encoding: str | None, decimal: str | None) -> list[S
 
 def _read_text(path: Path, content: bytes, encoding: str | None, decimal: str | None) -> Sheet:
     _check_rows(path, max(content.count(b"\n"), content.count(b"\r")))
-    match = charset_normalizer.from_bytes(
-        content, cp_isolation=[encoding] if encoding else ENCODINGS, threshold=1
-    ).best()
-    if match is None or "\0" in str(match):
+    text = UnicodeDammit(content, [encoding] if encoding else [], user_encodings=ENCODINGS).unicode_markup or ""
+    if "\0" in text.rstrip("\0"):
         raise ValueError(
-            f"{path} is neither a workbook nor text in {f'`encoding` {encoding}' if encoding else 'a usual encoding'}"
+            f"{path} is no workbook, and holds zero bytes. If it is UTF-16 text, give `encoding` utf-16-le"
         )
-    lines = io.StringIO(str(match).removeprefix("\ufeff"), newline=None).readlines()
+    lines = io.StringIO(text.strip("\ufeff\0"), newline=None).readlines()
     separator = _separator(lines, decimal)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     try:
@@ -73,7 +72,7 @@ def _separator(lines: list[str], decimal: str | None) -> str:
     def in_most(pattern: str) -> bool:
         return 2 * sum(bool(re.search(pattern, line)) for line in judged) > len(judged)
 
-    decimal_commas = (decimal == "," and not in_most('",')) or in_most(r"^[-+\d]+,[-+\deE]+ +[-+]?\d")
+    decimal_commas = (decimal == "," and not in_most('",')) or in_most(rf"^{COMMA_NUMBER}( +{COMMA_NUMBER})+$")
     candidates = "\t;| " if decimal_commas else "\t;|, "
     return next((candidate for candidate in candidates if in_most(re.escape(candidate))), "\t")
 

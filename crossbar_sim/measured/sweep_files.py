@@ -1,6 +1,7 @@
 """Reading a sweep from tables, and joining the halves and cycles that they hold."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, zip_longest
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from crossbar_sim.measured import columns, curves, sweep_columns
 from crossbar_sim.measured.columns import Column, Intake
-from crossbar_sim.measured.questions import WrongCurve
+from crossbar_sim.measured.questions import Unclear, WrongCurve
 from crossbar_sim.measured.sheets import Row
 from crossbar_sim.measured.sweep_columns import Found, Pair
 from crossbar_sim.measured.sweeps import Floats, Sweep
@@ -107,8 +108,14 @@ class _Reader:
     def parts(self, table: Table, found: Found) -> list[_Part]:
         """The sweeps in ``table``. None are returned for what had to be asked."""
         curves.refuse_pulses(table)
+        if not found.times and not self.step and (fault := columns.unreadable(table, TIME)):
+            if not re.search(r"\d:\d\d", fault):
+                raise Unclear(f"{fault}. Correct the times, or give `step` in their place", {"step": "SECONDS"})
+            self.intake.notes.append("The times are clock times, and are not used.")
         if pairs := found.pairs():
             return [part for pair in pairs if (part := self._part(table, pair, several=len(pairs) > 1))]
+        if fault := columns.unreadable(table, VOLTAGE) or columns.unreadable(table, CURRENT):
+            raise ValueError(fault)
         if not (found.voltages and columns.candidates(table, VOLTAGE)):
             _refuse_levels(table)
         possible = sweep_columns.ask(table, found, self.intake)
@@ -196,7 +203,8 @@ def _refuse_levels(table: Table) -> None:
     """Raise ``WrongCurve`` if a table without a swept voltage holds readings of cells."""
     labelled = columns.candidates(table, LEVEL, range(len(table.names)))
     values = [column for column in table.filled if not columns.counts(table, column)]
-    readings = columns.candidates(table, READING) or (values if len(values) == 1 else [])
+    unknown = all(table.heading(column).quantity is None for column in values)
+    readings = columns.candidates(table, READING) or (values if len(values) == 1 and unknown else [])
     read_currents = columns.candidates(table, VOLTAGE) and columns.candidates(table, CURRENT)
     if readings and not labelled and not columns.candidates(table, TIME):
         curves.refuse_unlabelled_pulses(table, readings[0])

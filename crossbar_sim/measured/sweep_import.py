@@ -1,9 +1,11 @@
 """From the files of an I-V sweep to its figures, a fitted model if one fits, and hardware."""
 
+import contextlib
 from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
+import pydantic
 
 from crossbar_sim.devices import VTEAM, GenericDevice, Window
 from crossbar_sim.effects import DeviceSpread
@@ -79,11 +81,11 @@ def import_sweep(
         raise ValueError(f"`window` is a part of VTEAM, but `model` is {model}")
     cycles = find_cycles(sweep, v_read=v_read, compliance=compliance)
     obstacle = fitting.obstacle(cycles) if names[model] else "none was asked for"
-    fits = (
-        []
-        if obstacle
-        else [fitting.fit_cycles(cycles, name, window=window, log=log, keep_window=True) for name in names[model]]
-    )
+    fits = []
+    for name in [] if obstacle else names[model]:
+        # The best that the memdiode can do for a poor sweep may be no valid device. It then just does not fit.
+        with contextlib.suppress(pydantic.ValidationError):
+            fits.append(fitting.fit_cycles(cycles, name, window=window, log=log, keep_window=True))
     chosen = min((fit for fit in fits if fit.good), key=_handicapped_error, default=None)
 
     notes = [*cycles.notes, *_on_the_measurement(cycles)]

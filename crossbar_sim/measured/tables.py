@@ -175,7 +175,8 @@ def _tables(path: Path, sheet: str | None, decimal: Decimal | None, encoding: st
                 si=si or block.si,
                 step=block.step,
             )
-            tables.append(table)
+            if table.filled:
+                tables.append(table)
     if not tables:
         last = next((each.rows[-1] for each in sheets if each.rows), None)
         example = f" Line {last.line} has {str(last.cells)[:80]}" if last else ""

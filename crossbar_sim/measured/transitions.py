@@ -57,12 +57,16 @@ def find(half: Half, following: Half | None) -> Transition:
     step = outward.source[min(knee + 1, len(gap) - 1)] / outward.source[knee]
     volts = float(outward.volts[: knee + 1].max() * (1 + step) / 2)  # it lies between this sample and the next
 
-    vague = "" if sharp else "switching has no sharp onset"
+    unfinished = _unfinished(half, outward, before, after, volts, sharp)
+    # A half that turns while the device still creeps closes its gap at the peak, which can look like a knee.
+    soon_after = np.interp(1.15 * outward.source[knee], outward.source, before)
+    creeps = unfinished and not outward.limited[-1] and 0.6 * before[knee] < soon_after < before[knee] / 0.6
+    vague = "" if sharp and not creeps else "switching has no sharp onset"
     if step > 1.15:
         vague = "the voltage steps are too coarse"
-    if outward.amperes[knee] > 0.7 * half.limit:
+    if outward.amperes[: knee + 1].max() > 0.7 * half.limit:
         vague = "the compliance hides the switching"
-    return Transition(direction, half.polarity * volts, vague, _unfinished(half, outward, before, after, volts, sharp))
+    return Transition(direction, half.polarity * volts, vague, unfinished)
 
 
 def _final_conductance(half: Half, following: Half | None, outward: Branch, before: Floats) -> Floats:
@@ -138,5 +142,5 @@ def _unfinished(half: Half, outward: Branch, before: Floats, after: Floats, volt
         held_at = half.limit / after[-1]  # the volts that the compliance left across the device
         return "" if sharp and held_at < 0.75 * volts else "the compliance ended the switching"
     near_peak = outward.source >= outward.source[np.searchsorted(outward.source, 0.85 * half.peak) - 1]
-    change = after[near_peak].sum() / before[near_peak].sum()
-    return "" if 1 / 1.03 < change < 1.03 else "the device was still switching at the sweep's peak"
+    lower, higher = sorted([after[near_peak].sum(), before[near_peak].sum()])
+    return "" if higher <= 1.03 * lower else "the device was still switching at the sweep's peak"

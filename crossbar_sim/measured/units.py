@@ -131,7 +131,10 @@ def _split(header: str) -> tuple[str, str]:
     if bracketed := re.fullmatch(r"(.*?)[(\[]\s*([^\d\s()\[\]][^()\[\]]*?)\s*[)\]]", header):
         function = bracketed[1].lower().strip() in ("abs", "log", "ln")
         return (header, "") if function else (bracketed[1], bracketed[2])
-    suffixed = re.fullmatch(r"(.*\S)[\s_/,-]+(\w+)", header)
-    if suffixed and is_unit(suffixed[2]) and not re.search(r"(@|\bat|\.)\s*[-\d.]+$", suffixed[1]):  # not "R at 0.1 V"
-        return suffixed[1], suffixed[2]
+    if (suffixed := re.fullmatch(r"(.*[^\s_/,-])([\s_/,-]+)(\w+)", header)) and is_unit(suffixed[3]):
+        name, separator, unit = suffixed.groups()
+        a_value = re.search(r"(@|\bat|\.)\s*[-\d.]+$", name)  # as in "R at 0.1 V"
+        a_label = separator == " " and len(unit) == 1 and read_heading(name).quantity not in _MEASURED  # "Sample A"
+        if not (a_value or a_label):
+            return name, unit
     return ("", header) if len(header) > 1 and header.lower() != "hrs" and is_unit(header) else (header, "")

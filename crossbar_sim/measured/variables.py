@@ -138,8 +138,8 @@ class MemdiodeForm(Form):
         variables = {"beta": Variable(0.01, 0.99, 0.15, 0.85)}
         for name in SIDES:
             most = 0.999 * getattr(self.anchors, name).ohms / self.anchors.least_ohms
-            variables[f"slope_{name}"] = Variable.log(0.002, 1, 0.03, 0.3)  # over the measured voltage
-            variables[f"alpha_{name}"] = Variable.log(0.02, 400, 2, 40)  # times the peak voltage
+            variables[f"slope_{name}"] = Variable.log(0.002, 1, 0.015, 0.3)  # over the measured voltage
+            variables[f"alpha_{name}"] = Variable.log(0.02, 400, 0.7, 40)  # times the peak voltage
             variables[f"rs_{name}"] = Variable.log(1e-4 * min(most, 1), most, 0.05 * min(most, 1), 0.9 * min(most, 1))
         return variables
 

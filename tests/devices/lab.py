@@ -31,7 +31,7 @@ class Cell:
     v_set: float = 0.9
     v_reset: float = -0.7
     set_rate: float = 1e3  # 1/s
-    reset_rate: float = 1e2
+    reset_rate: float = 1e3
     power: float = 1.0
     law: str = "conductance"  # what is linear in the state: "conductance", "resistance" or "logarithm"
     v0: float = 1e3  # V: the off state's current follows sinh(V / v0)
@@ -74,7 +74,7 @@ class Cell:
         return np.array(amperes)
 
 
-def random_measurement(seed):
+def random_measurement(seed, most_cycles=4):
     """A random cell, and a noisy sweep of it. Half have a compliance, and half a series resistor."""
     rng = np.random.default_rng(seed)
     polarity = rng.choice([1, -1])
@@ -95,7 +95,9 @@ def random_measurement(seed):
     )
     series = rng.choice([0, r_on * rng.uniform(0.05, 0.5)])
     compliance = rng.choice([math.inf, v_set / r_on * rng.uniform(0.5, 1.3)])
-    volts = triangle(*(polarity * peaks * (1 + series / r_on)), rng.choice([0.01, 0.02, 0.05]), rng.integers(1, 5))
+    volts = triangle(
+        *(polarity * peaks * (1 + series / r_on)), rng.choice([0.01, 0.02, 0.05]), rng.integers(1, most_cycles + 1)
+    )
     amperes = cell.measure(volts, series=series, compliance=compliance)
     amperes *= rng.normal(1, rng.uniform(0.002, 0.02), len(volts))
     amperes += rng.normal(0, rng.uniform(0, 0.003) / cell.r_off, len(volts))

@@ -1,12 +1,17 @@
+import shlex
+
 import numpy as np
+import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
 import crossbar_sim as xs
 from crossbar_sim.analysis.device_plots import device_figure
 from crossbar_sim.cli import app
+from tests.devices.lab import FILES
 from tests.devices.test_fitting import DEVICE, SINE, TIME, trace
 from tests.devices.test_levels import DEVICE as LEVELS
+from tests.devices.test_levels import FOLLOWED
 
 
 def run(*arguments):
@@ -16,15 +21,19 @@ def run(*arguments):
 def test_fit_writes_hardware_and_a_plot(tmp_path):
     columns = np.column_stack([TIME, SINE, trace(DEVICE, SINE)])
     np.savetxt(tmp_path / "iv.tsv", columns, delimiter="\t", header="t (s)\tV (V)\tI (A)")
-    assert "RMS error 0.0%" in run("fit", tmp_path / "iv.tsv", "--out", tmp_path / "out")
+    printed = run("fit", tmp_path / "iv.tsv", "--out", tmp_path / "out", "--model", "vteam", "--no-accuracy")
+    assert "RMS error 0.0% on cycles left out of the fit" in printed
+    assert "Chose VTEAM" in printed
     device = xs.Hardware.load(tmp_path / "out" / "hardware.toml").device
     assert (device.r_on, device.r_off, device.v_off) == pytest.approx((2e3, 6e4, 0.8), rel=0.01)
-    assert (tmp_path / "out" / "fit.png").read_bytes().startswith(b"\x89PNG")
+    for name in "fit.png", "cycles.png":
+        assert (tmp_path / "out" / name).read_bytes().startswith(b"\x89PNG")
+    assert pd.read_csv(tmp_path / "out" / "cycles.csv")["r_off"].tolist() == pytest.approx([6e4, 6e4])
 
 
 def test_levels_then_device_overwrite_nothing(tmp_path):
     (tmp_path / "cells.csv").write_text("level,before (uS),after (uS)\na,1,1\na,3,2\nb,48,40\nb,52,41\n")
-    options = "--column", "before", "--aged-column", "after", "--out", tmp_path
+    options = "--column", "before", "--aged-column", "after", "--out", tmp_path, "--no-accuracy"
     with pytest.raises(ValueError, match="--age"):
         run("levels", tmp_path / "cells.csv", *options)
     assert "40.5" in run("levels", tmp_path / "cells.csv", *options, "--age", 60)
@@ -46,6 +55,8 @@ def test_an_unknown_device_lists_the_presets():
         (xs.Hardware(write=xs.WriteVerify()), ["Hysteresis", "Pulses", "As"]),
         (xs.Hardware(device=xs.PCM(), tile=(8, 8), effects=[xs.Wires(1, 1)]), ["As", "Ageing", "Wires"]),
         (xs.Hardware(device=LEVELS), ["As", "Ageing"]),
+        (xs.Hardware(device=FOLLOWED), ["As", "Ageing"]),
+        (xs.Hardware(device="memdiode", write=xs.WriteVerify()), ["Hysteresis", "Pulses", "As"]),
     ],
 )
 def test_a_devices_figure_shows_what_the_hardware_models(hardware, titles):
@@ -67,3 +78,45 @@ def test_an_error_names_a_parameter_in_python_and_an_option_on_the_command_line(
     with pytest.raises(ValueError, match="Give `current_unit`"):
         xs.measured.read_sweep(xs.measured.read_table(tmp_path / "sweep.csv"))
     assert "Give --current-unit" in command("fit", tmp_path / "sweep.csv", fails=True)
+
+
+def suggested(message):
+    """The arguments of the command that an error ends with."""
+    return shlex.split(message.splitlines()[-1])[1:]
+
+
+def test_one_error_asks_for_everything_and_shows_a_command_that_works(command, tmp_path):
+    for level in 1, 2:
+        np.savetxt(tmp_path / f"cells{level}.txt", 100 * level + np.array([0, 1, -1, 2]))
+        np.savetxt(tmp_path / f"later{level}.txt", [[0, 100 * level, 1.5], [1, 99 * level, 1.4], [3, np.nan, 1.6]])
+    message = command("levels", tmp_path, "--out", tmp_path / "out", "--no-accuracy", fails=True)
+    arguments = suggested(message)
+    assert arguments[5:] == ["--time", "1", "--column", "2", "--unit", "UNIT", "--time-unit", "UNIT"]
+    arguments[-3:] = "uS", "--time-unit", "h"
+    assert "any time up to 3600 s" in command(*suggested(command(*arguments, fails=True)))
+
+
+def test_an_error_stays_short_for_238_columns(command, tmp_path, rng):
+    header = ",".join(f"Sample {number} of the second wafer {'abc'[number % 3]}" for number in range(238))
+    np.savetxt(tmp_path / "wide.csv", rng.uniform(60, 90, (30, 238)), delimiter=",", header=header, comments="")
+    for name, options in ("fit", ["--voltage", "--current"]), ("levels", ["--column", "--unit"]):
+        message = command(name, tmp_path / "wide.csv", fails=True)
+        assert len(message.replace(str(tmp_path), "")) < 1000
+        assert "and 230 more" in message
+        assert set(options) <= set(suggested(message))
+
+
+@pytest.mark.parametrize(
+    ("given", "name", "right"),
+    [
+        ("levels", "plain.csv", "fit"),
+        ("levels", "set_half.txt", "fit"),
+        ("levels", "scope_series_resistor.csv", "fit"),
+        ("fit", "levels_with_dead_cells.csv", "levels"),
+        ("fit", "read_currents.csv", "levels"),
+        ("fit", "retention.csv", "levels"),
+        ("fit", "level0.txt", "levels"),
+    ],
+)
+def test_a_curve_of_the_wrong_kind_is_sent_to_the_right_command(given, name, right, command):
+    assert suggested(command(given, FILES / name, fails=True)) == [right, str(FILES / name)]

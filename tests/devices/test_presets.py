@@ -103,7 +103,8 @@ def test_wear_limits_what_a_preset_can_reach():
 
 @pytest.mark.parametrize("name", xs.presets.NAMES)
 def test_presets_load_by_name_and_round_trip(name):
-    hardware = xs.Hardware.from_toml(f'device = "{name.upper()}"\nv_read = 0.01')
+    v_read = xs.presets.device(name).window_voltage or 0.01
+    hardware = xs.Hardware.from_toml(f'device = "{name.upper()}"\nv_read = {v_read}')
     assert hardware.device == xs.presets.device(name)
     assert xs.Hardware.from_toml(hardware.to_toml()) == hardware
 

@@ -36,6 +36,18 @@ MORE = [
     HEADER + BODY.replace("\n", "\n,,\n" + HEADER, 1) + "End of data\n",
     "".join(f",{line},\n" for line in CLEAN.splitlines()),
     CLEAN.replace("-", "\u2212"),
+    CLEAN.replace("\n", "\r"),
+    CLEAN + "\0" * 40,
+    "s,V,mA\n" + BODY,
+    "sep=;\n" + CLEAN.replace(",", ";"),
+    CLEAN.replace(",", " "),
+    CLEAN.replace(",", " ").replace(".", ","),
+    "# " + CLEAN.replace(",", " "),
+    HEADER + BODY.replace(",", "\t"),
+    "Time,Voltage,Current\ns,V,mA\nrun 1,set voltage,device 7\n" + BODY,
+    "Cycle 1\n" + HEADER + BODY.replace("\n", "\nCycle 2\n" + HEADER, 1),
+    "Time (s),Voltage (V),Current (mA),|I| (mA),Compliance (mA),T (K)\n" + BODY.replace("\n", ",3,20,300\n"),
+    *(("25 \u00b0C\n" + CLEAN).encode(name) for name in ("utf-16", "cp1252", "utf-8")),
     'Time (ms),Voltage (mV),Current (\u00b5A)\n0,0,0\n500,"1,250",2.5\n"1,000","-1,500.0","-12,125"\n',
 ]
 
@@ -60,13 +72,11 @@ def test_resaved_files_give_the_same_sweep(text, tmp_path):
     ("text", "message", "table", "options"),
     [
         (CLEAN.replace(" (mA)", ""), "'Current' states no unit. Give `current_unit`", {}, {"current_unit": "mA"}),
-        (CLEAN.replace("Time (s)", "Stamp"), "`time`", {}, {"time": "stamp", "time_unit": "s"}),
-        (CLEAN.replace("Time (s)", "Item"), "`step`", {}, {"step": 0.5}),
         (CLEAN.replace("Time (s)", "V set (V)"), "several columns .* `voltage`", {}, {"voltage": 2, "step": 0.5}),
-        (CLEAN.encode("utf-16"), "`encoding`", {"encoding": "utf-16"}, {}),
+        (CLEAN.encode("utf-16-le"), "`encoding`", {"encoding": "utf-16-le"}, {}),
         (
             BODY,
-            "no column could be the voltage",
+            "column 2 states no unit",
             {},
             {"time": 1, "voltage": 2, "current": 3, "time_unit": "s", "voltage_unit": "V", "current_unit": "mA"},
         ),
@@ -89,6 +99,10 @@ def test_what_is_unclear_is_asked_for_by_name(text, message, table, options, tmp
         (HEADER + "0,0,\n" + BODY, "line 2.*empty cell"),
         (CLEAN + "2,1,9.91E37\n", "line 5.*failed reading"),
         (CLEAN + "0.2,1,1\n", "line 5.*time goes back"),
+        (HEADER + "0 s,0,0\n1 s,1,1\n2 s,-1,2\n", "line 2.*'0 s'.*`step`"),
+        (HEADER + "0,0,0 mA\n1,1,1 mA\n2,-1,2 mA\n", "line 2.*'0 mA'"),
+        (CLEAN + "2,1,1,250\n", "line 5.*expected numbers as on the other lines"),
+        (HEADER + BODY.replace(".", ","), "more than the header has names"),
         (CLEAN + "Mean,1,1\n", "line 5.*Mean"),
         (CLEAN.replace("(mA)", "(mA/cm2)"), "`current_unit`"),
         ("t (s);V (V);I (A)\n0;1.250;2\n1;2.500;3\n", "1.250 .* `decimal`"),
@@ -98,6 +112,25 @@ def test_what_is_unclear_is_asked_for_by_name(text, message, table, options, tmp
 def test_bad_files_name_the_line_and_the_cause(text, message, tmp_path):
     with pytest.raises(ValueError, match=message):
         load(tmp_path, text)
+
+
+def test_a_time_column_is_optional(tmp_path):
+    text = CLEAN.replace("Time (s)", "Stamp")
+    assert load(tmp_path, text).time is None
+    assert is_clean(load(tmp_path, text, time="stamp"))
+    assert is_clean(load(tmp_path, text, step=0.5))
+    assert "clock times" in load(tmp_path, HEADER + "10:00:01,0,0\n10:00:02,1,1\n10:00:03,-1,2\n").notes[0]
+
+
+def test_no_unit_is_assumed_beside_a_prefixed_one(tmp_path):
+    with pytest.raises(ValueError, match="`current_unit`"):
+        load(tmp_path, "Voltage (mV),Current\n0,0\n500,0.001\n-500,-0.01\n")
+
+
+def test_bad_samples_can_be_skipped_and_are_counted(tmp_path):
+    sweep = load(tmp_path, CLEAN + "2,1,NaN\n3,9.9E37,1\nMean,1,1\n", skip_bad=True)
+    assert is_clean(sweep)
+    assert "Skipped 3 bad readings" in sweep.notes[0]
 
 
 def test_a_unit_may_not_contradict_the_header(tmp_path):
@@ -120,11 +153,16 @@ def test_workbooks(tmp_path):
     assert is_clean(measured.read_sweep(measured.read_table(path)))
     book.create_sheet("Settings").append(["Compliance", 0.01])
     book.save(path)
-    with pytest.raises(ValueError, match=r"Run 1.*Settings.*`sheet`"):
+    assert is_clean(measured.read_sweep(measured.read_table(path)))
+    book.create_sheet("Run 2").append([1, 2, 3])
+    book.save(path)
+    with pytest.raises(ValueError, match=r"Run 1.*Run 2.*`sheet`"):
         measured.read_table(path)
     assert is_clean(measured.read_sweep(measured.read_table(path, sheet="run 1")))
     path.write_text(CLEAN)
-    with pytest.raises(ValueError, match="not a readable xlsx"):
+    assert is_clean(measured.read_sweep(measured.read_table(path)))
+    path.write_bytes(b"PK\x03\x04 and no more")
+    with pytest.raises(ValueError, match="not a readable workbook"):
         measured.read_table(path)
 
 
