@@ -54,7 +54,7 @@ def say(text: str) -> None:
 
 def print_notes(notes: list[str]) -> None:
     for note in notes:
-        say("Note: " + note.replace("`step`", "--step"))
+        say("Note: " + re.sub(r"`(step|time)`", r"--\1", note))
 
 
 def print_cycles(cycles: "Cycles") -> None:

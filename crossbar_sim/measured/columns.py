@@ -51,6 +51,11 @@ def peak(table: Table, column: int) -> float:
     return float(np.abs(good(table, column)).max(initial=0))
 
 
+def changes(table: Table, column: int) -> bool:
+    """Whether a column's readings are not all the same."""
+    return bool(np.diff(good(table, column)).any())
+
+
 def varies(table: Table, column: int) -> bool:
     """Whether a column's readings differ by more than a tenth of their size."""
     values = good(table, column)
@@ -171,7 +176,7 @@ class Intake:
 
     def finish(self) -> list[str]:
         """Raise ``Unclear`` if anything must be asked. Otherwise, return notes on what was assumed and skipped."""
-        readings = f"{self.bad:,} bad reading{'s' * (self.bad > 1)}"
+        readings = f"{self.bad:,} bad reading" + ("s" if self.bad > 1 else "")
         if self.bad and not self.skip_bad:
             self.questions.ask(f"{self.first_fault}. To leave out {readings}, give `skip_bad`.", skip_bad=True)
         self.questions.raise_any()

@@ -123,7 +123,8 @@ def find_cycles(sweep: Sweep, *, v_read: float | None = None, compliance: float 
 
 
 def _check_currents(sweep: Sweep) -> None:
-    if halves.noise(sweep.current) > 0.5 * np.linalg.norm(sweep.current) / math.sqrt(len(sweep.current) or 1):
+    count = len(sweep.current)
+    if count > 25 and halves.noise(sweep.current) > 0.5 * np.linalg.norm(sweep.current) / math.sqrt(count):
         raise ValueError("the current is mostly noise, and does not follow the voltage. Is it the right column?")
     high = np.abs(sweep.voltage) > halves.ENTER * np.abs(sweep.voltage).max(initial=0)
     if high.any() and np.mean(sweep.device_voltage[high] * sweep.voltage[high] <= 0) > 0.05:

@@ -74,28 +74,9 @@ def fit_cycles(
     if reason := obstacle(cycles):
         raise ValueError(f"the sweep cannot be fitted: {reason}")
     data = FitData(cycles)
-    anchors = data.anchors()
-    forms: list[Form] = [MemdiodeForm(anchors)]
-    if model == "vteam":
-        forms = [VTEAMForm(anchors, "linear", window), VTEAMForm(anchors, "exponential", window)]
-
     fitted = _evenly(data.complete, FITTED_CYCLES)
-    scouted = data.samples(_evenly(fitted, SCOUTED_CYCLES), SCOUT_SAMPLES, log)
-    polished = data.samples(fitted, POLISH_SAMPLES, log)
-    problems = [Problem(form, scouted) for form in forms]
-    solution = search.best(problems, STARTS[model], data.first_state(), polished)
-
-    # Only a model that is right may overrule the anchors, and logarithms then get the most out of the data. The
-    # memdiode has no threshold that could lie below where it is seen to switch, so its voltages stay anchored.
-    if model == "vteam" or not keep_window:
-        scouted, polished = (replace(samples, log=log is not False) for samples in (scouted, polished))
-        problems = [
-            Problem(form, scouted, free_voltages=model == "vteam", free_resistances=not keep_window) for form in forms
-        ]
-        freed = search.best(problems, FREED_STARTS, data.first_state(), polished, near=solution.values)
-        if freed.leaves_only_noise:
-            solution = freed
-
+    counted = [at for at in data.complete if cycles.table["counted"].iloc[at]]
+    solution = _solve(data, fitted, model, window=window, log=log, keep_window=keep_window)
     form = solution.problem.form
     fit = Fit(
         device=form.device(solution.values),
@@ -103,7 +84,7 @@ def fit_cycles(
         state=solution.values["state"],
         sweep=cycles.sweep,
         limit=data.limit,
-        used=data.within([at for at in data.complete if cycles.table["counted"].iloc[at]] or data.complete),
+        used=data.within(counted or data.complete),
         held_out=_held_out(solution, data, fitted) if len(fitted) > 1 else None,
         open=_open(solution, cycles),
     )
@@ -121,6 +102,29 @@ def doubts(fit: Fit) -> list[str]:
     if fit.open:
         notes.append(f"The sweep leaves these parameters open: {', '.join(fit.open)}.")
     return notes
+
+
+def _solve(
+    data: FitData, fitted: list[int], model: Model, *, window: Window | None, log: bool | None, keep_window: bool
+) -> Solution:
+    """The best solution around the anchors, or else one without them that leaves only noise."""
+    anchors = data.anchors()
+    forms: list[Form] = [MemdiodeForm(anchors)]
+    if model == "vteam":
+        forms = [VTEAMForm(anchors, "linear", window), VTEAMForm(anchors, "exponential", window)]
+    scouted = data.samples(_evenly(fitted, SCOUTED_CYCLES), SCOUT_SAMPLES, log)
+    polished = data.samples(fitted, POLISH_SAMPLES, log)
+    anchored = search.best([Problem(form, scouted) for form in forms], STARTS[model], data.first_state(), polished)
+
+    # The memdiode has no threshold that could lie below where it is seen to switch, so its voltages stay anchored.
+    free_voltages = model == "vteam"
+    if keep_window and not free_voltages:
+        return anchored
+    # Only a model that is right may overrule the anchors, and for such a one logarithms get the most out of the data.
+    scouted, polished = (replace(samples, log=log is not False) for samples in (scouted, polished))
+    problems = [Problem(form, scouted, free_voltages=free_voltages, free_resistances=not keep_window) for form in forms]
+    freed = search.best(problems, FREED_STARTS, data.first_state(), polished, near=anchored.values)
+    return freed if freed.leaves_only_noise else anchored
 
 
 def _evenly(cycles: list[int], most: int) -> list[int]:

@@ -36,11 +36,16 @@ def find(
         labels = [columns.named(table, level_column, "level_column")]
     if len(labels) > 1:
         intake.ask_column(table, "level", labels, "level_column")
-    times = [at for at in columns.candidates(table, TIME, every) if len(np.unique(columns.good(table, at))) > 1]
+    times = [at for at in columns.candidates(table, TIME, every) if columns.changes(table, at)]
     if time is not None:
         times = [columns.named(table, time, "time")]
     cells = columns.candidates(table, CELL, every)
-    found = Found([], *(next(iter(each), None) for each in (labels, times, cells if len(cells) == 1 else [])))
+    found = Found(
+        readings=[],
+        label=labels[0] if labels else None,
+        time=times[0] if times else None,
+        cell=cells[0] if len(cells) == 1 else None,
+    )
 
     if column is not None:
         return found._replace(readings=[columns.named(table, column, "column")])
@@ -53,7 +58,13 @@ def find(
         return found._replace(readings=[at for at in others if not table.heading(at).derived])
     if len(readings) == 1 or (readings and _are_a_series(table, readings)):
         return found._replace(readings=readings)
-    _ask_for_readings(table, intake, readings, timed=bool(times), labelled=bool(labels))
+    if not times and not any(table.names) and len(readings) > 1 and columns.rises(table, table.filled[0]):
+        first, second, *_ = table.filled
+        intake.ask_column(table, "time for certain, though the first rises", [], "time", guess=first + 1)
+        intake.ask_column(table, "reading", readings, "column", guess=second + 1)
+        return found._replace(time=first)
+    name = "reading" if labels else "reading (if each is a level, give `layout` columns)"
+    intake.ask_column(table, name, readings, "column")
     return found
 
 
@@ -66,15 +77,6 @@ def _are_a_series(table: Table, readings: list[int]) -> bool:
     """Whether the names of these columns differ only in a number, or as those of the two states do."""
     outlines = {re.sub(r"\d+|[lh]rs|on|off|low|high", "0", "".join(table.heading(at).words)) for at in readings}
     return len(outlines) == 1 and outlines != {""}
-
-
-def _ask_for_readings(table: Table, intake: Intake, readings: list[int], timed: bool, labelled: bool) -> None:
-    if not timed and not any(table.names) and len(readings) > 1 and columns.rises(table, table.filled[0]):
-        intake.ask_column(table, "time by its name, though the first rises", [], "time", guess=table.filled[0] + 1)
-        intake.ask_column(table, "reading", readings, "column", guess=table.filled[1] + 1)
-    else:
-        way = "reading" if labelled else "reading. If each is a level, give `layout` columns; if not"
-        intake.ask_column(table, way, readings, "column")
 
 
 def siemens(table: Table, column: int, intake: Intake, unit: Unit, volts: Floats | float, ragged: bool) -> Floats:

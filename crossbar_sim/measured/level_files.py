@@ -178,23 +178,27 @@ class _Reader:
 
     def read(self, table: Table, found: Found, own: float | None, timed: bool) -> None:
         """Add a table's readings. ``own`` is its level, if it has no other way of telling levels."""
-        conductances = [self._siemens(table, column, ragged=len(found.readings) > 1) for column in found.readings]
-        if not found.readings:
+        several = len(found.readings) > 1
+        conductances = [self._siemens(table, column, ragged=several) for column in found.readings]
+        if not found.readings:  # they were asked for, and the same error should ask for their unit
             self._unit(table, table.filled[-1])
-            if guessed := self.intake.questions.suggested.get("time"):
-                self._seconds(table, int(str(guessed)) - 1)
         groups = self._levels(table, found)
         seconds = self._seconds(table, found.time) if timed and found.time is not None else None
+        if found.time is not None and not timed:
+            self.intake.notes.append(
+                "The times are taken to say only when cells were read. If they are ages, give `time`."
+            )
+
         for column, values in zip(found.readings, conductances, strict=True):
-            # Columns side by side are the levels, unless labels or tables are. Then they are more cells.
-            side_by_side = len(found.readings) > 1 and (own is None or not timed)
-            label = float(column) if side_by_side else own
-            if not timed and not groups and label is None:
+            # Columns side by side are the levels, unless labels are. In a level's own table over time, they are cells.
+            label = float(column) if several and (own is None or not timed) else own
+            levels = groups or ({} if label is None else {label: np.arange(len(table.rows))})
+            if not timed and not levels:
                 self._ask_for_levels(table, column)
             elif values is not None and not timed:
-                self._add_cells(table, column, values, groups or {label or 0.0: np.arange(len(values))}, found)
+                self._add_cells(table, column, values, levels, ragged=several)
             elif values is not None and seconds is not None:
-                self._add_traces(table, found, seconds, values, groups, label)
+                self._add_traces(table, found, seconds, values, levels)
 
     def _unit(self, table: Table, column: int) -> Unit | None:
         quantities = [CURRENT, READING] if table.heading(column).quantity is CURRENT else [READING, CURRENT]
@@ -237,29 +241,25 @@ class _Reader:
         )
         self.intake.questions.ask(problem, layout="LAYOUT", levels="NUMBER")
 
-    def _add_cells(self, table: Table, column: int, values: Floats, groups: dict[Cell, Rows], found: Found) -> None:
+    def _add_cells(self, table: Table, column: int, values: Floats, groups: dict[Cell, Rows], ragged: bool) -> None:
         if self.pattern and self.pattern.layout != "blocks":
             curves.refuse_unlabelled_pulses(table, column)
         elif self.pattern and curves.drifts_through([values[rows] for rows in groups.values()]):
             raise curves.pulse_curve(table, column)
-        written = ~table.empty(column) if len(found.readings) > 1 else np.ones(len(values), bool)
+        written = ~table.empty(column) if ragged else np.ones(len(values), bool)
         for label, rows in groups.items():
             self.cells[label].append(values[rows[written[rows]]])
 
     def _add_traces(
-        self, table: Table, found: Found, seconds: Floats, values: Floats, groups: dict[Cell, Rows], own: float | None
+        self, table: Table, found: Found, seconds: Floats, values: Floats, groups: dict[Cell, Rows]
     ) -> None:
-        """Without ``groups`` or a level of their ``own``, each of the traces is a level."""
+        """Without ``groups``, each of the traces is a level."""
         names = None if found.cell is None else _labels(table, found.cell)
         for label, rows in (groups or {"": np.arange(len(values))}).items():
             rows = rows[~np.isnan(seconds[rows])]
             cells = [rows[each] for each in _grouped(names[at] for at in rows).values()] if names else [rows]
             for trace in (cell[part] for cell in cells if len(cell) for part in retention.split(seconds[cell])):
-                good = trace[~np.isnan(values[trace])]
-                if len(good) < 2 or seconds[good[-1]] == seconds[good[0]]:
+                if (followed := retention.bridged(seconds[trace], values[trace])) is None:
                     where = table.where(table.rows[trace[0]], found.time or 0)
                     raise ValueError(f"{where}: a cell is read at only one time. Are the rows in the order of time?")
-                level = label if groups else f"trace {len(self.traces) + 1}" if own is None else own
-                bridged = np.interp(seconds[trace], seconds[good], values[good])  # over readings that were skipped
-                ended = np.searchsorted(trace, good[-1]) + 1
-                self.traces[level].append(Trace(seconds[trace][:ended], bridged[:ended]))
+                self.traces[label if groups else f"trace {len(self.traces) + 1}"].append(followed)

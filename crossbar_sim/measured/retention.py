@@ -28,6 +28,15 @@ def split(seconds: Floats) -> list[NDArray[np.intp]]:
     return np.split(np.argsort(turn, kind="stable"), np.cumsum(np.bincount(turn))[:-1])
 
 
+def bridged(seconds: Floats, siemens: Floats) -> Trace | None:
+    """The trace up to its last good reading, interpolated over those that are NaN. None if it spans no time."""
+    good = np.flatnonzero(~np.isnan(siemens))
+    if len(good) < 2 or seconds[good[0]] == seconds[good[-1]]:
+        return None
+    times = seconds[: good[-1] + 1]
+    return Trace(times, np.interp(times, seconds[good], siemens[good]))
+
+
 def by_level(traces: dict[Cell, list[Trace]], means: dict[Cell, float]) -> list[list[Trace]]:
     """The traces of each level, given the levels' rising ``means``.
 

@@ -132,7 +132,7 @@ class Problem:
 def best(
     problems: list[Problem], starts: int, state: float, samples: Samples, near: dict[str, float] | None = None
 ) -> Solution:
-    """Take a few steps from every start, and from ``near``. Finish the best few, and polish the winner on ``samples``."""
+    """Take a few steps from every start and from ``near``, finish the best few, and polish one on ``samples``."""
     scouts = [
         problem.solve(start, SCOUT_STEPS)
         for problem in problems

@@ -51,7 +51,7 @@ def find(table: Table, *, time: Column, voltage: Column, current: Column) -> Fou
     def by_header(quantity: Quantity, among: list[int]) -> list[int]:
         return given.get(quantity.name) or columns.candidates(table, quantity, among)
 
-    times = by_header(TIME, [column for column in free if np.ptp(columns.good(table, column).tolist() or 0) > 0])
+    times = by_header(TIME, [column for column in free if columns.changes(table, column)])
     voltages = by_header(VOLTAGE, [column for column in moving if not _counts_unnamed(table, column)])
     currents = by_header(CURRENT, [column for column in moving if not _counts_unnamed(table, column)])
 
@@ -59,7 +59,7 @@ def find(table: Table, *, time: Column, voltage: Column, current: Column) -> Fou
     if not voltages and not columns.candidates(table, VOLTAGE):
         voltages = _by_size(table, unknown, "V")
     unknown = [column for column in unknown if column not in voltages]
-    if not currents and len(voltages) > 0 and not columns.candidates(table, CURRENT):
+    if voltages and not currents and not columns.candidates(table, CURRENT):
         currents = _by_size(table, unknown, "A")
         if not currents and len(unknown) == len(voltages) == 1 and not columns.rises(table, unknown[0]):
             currents = unknown
@@ -103,10 +103,9 @@ def _own_currents(table: Table, voltages: list[int], currents: list[int]) -> lis
     return [column for column in currents if first @ np.nan_to_num(table.readings(column)) >= 0]
 
 
-def ask(table: Table, found: Found, intake: Intake) -> list[int]:
-    """Ask for the columns that are unclear. Returns those that may yet turn out to be needed."""
+def ask(table: Table, found: Found, intake: Intake) -> None:
+    """Ask for the columns that are unclear."""
     if len(found.voltages) != 1:
         intake.ask_column(table, "voltage", found.voltages, "voltage")
     if len(found.currents) != 1:
         intake.ask_column(table, "current", found.currents, "current")
-    return [column for column in table.filled if column not in found.times and columns.varies(table, column)]

@@ -1,7 +1,6 @@
 """Reading a sweep from tables, and joining the halves and cycles that they hold."""
 
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, zip_longest
@@ -12,7 +11,7 @@ from numpy.typing import NDArray
 
 from crossbar_sim.measured import columns, curves, sweep_columns
 from crossbar_sim.measured.columns import Column, Intake
-from crossbar_sim.measured.questions import Unclear, WrongCurve
+from crossbar_sim.measured.questions import WrongCurve
 from crossbar_sim.measured.sheets import Row
 from crossbar_sim.measured.sweep_columns import Found, Pair
 from crossbar_sim.measured.sweeps import Floats, Sweep
@@ -32,7 +31,8 @@ class _Part(NamedTuple):
     @property
     def polarity(self) -> int:
         """That of a half which starts near 0 V, or 0 for anything else."""
-        low, high = self.volts.min(), self.volts.max()
+        low = self.volts.min()
+        high = self.volts.max()
         if min(-low, high) > 0.1 * max(-low, high) or abs(self.volts[0]) > 0.25 * max(-low, high):
             return 0
         return 1 if high > -low else -1
@@ -106,24 +106,35 @@ class _Reader:
     across: Across
 
     def parts(self, table: Table, found: Found) -> list[_Part]:
-        """The sweeps in ``table``. None are returned for what had to be asked."""
+        """The sweeps in ``table``. Those for which something had to be asked are left out."""
         curves.refuse_pulses(table)
-        if not found.times and not self.step and (fault := columns.unreadable(table, TIME)):
-            if not re.search(r"\d:\d\d", fault):
-                raise Unclear(f"{fault}. Correct the times, or give `step` in their place", {"step": "SECONDS"})
-            self.intake.notes.append("The times are clock times, and are not used.")
+        if not found.times and not self.step:
+            self._check_unused_times(table)
         if pairs := found.pairs():
             return [part for pair in pairs if (part := self._part(table, pair, several=len(pairs) > 1))]
         if fault := columns.unreadable(table, VOLTAGE) or columns.unreadable(table, CURRENT):
             raise ValueError(fault)
         if not (found.voltages and columns.candidates(table, VOLTAGE)):
             _refuse_levels(table)
-        possible = sweep_columns.ask(table, found, self.intake)
-        for column in found.voltages or [at for at in possible if not table.heading(at).quantity][:1]:
+        sweep_columns.ask(table, found, self.intake)
+
+        # The same error asks for the units, unless every column that may be chosen states its own.
+        unknown = [at for at in table.filled if not table.heading(at).quantity and at not in found.times]
+        for column in found.voltages or unknown[:1]:
             self.intake.unit(table, column, [VOLTAGE], self.voltage_unit, "voltage_unit")
-        for column in found.currents or [at for at in possible if not table.heading(at).quantity][-1:]:
+        for column in found.currents or unknown[-1:]:
             self.intake.unit(table, column, [CURRENT, VOLTAGE], self.current_unit, "current_unit")
         return []
+
+    def _check_unused_times(self, table: Table) -> None:
+        """A column called time may hold times of day, which are passed over, or faulty numbers."""
+        if not (fault := columns.unreadable(table, TIME)):
+            return
+        named = columns.candidates(table, TIME, range(len(table.names)))
+        if any(":" in str(table.rows[0].cell(column)) for column in named):
+            self.intake.notes.append("The times are clock times, and are not used.")
+        else:
+            self.intake.questions.ask(f"{fault}. Correct the times, or give `step` in their place.", step="SECONDS")
 
     def _part(self, table: Table, pair: Pair, several: bool) -> _Part | None:
         timed = pair.time if self.step is None else None
@@ -157,7 +168,7 @@ class _Reader:
         """The unit of the current's column, which is one of voltage for an oscilloscope's second channel."""
         heading = table.heading(pair.current)
         unlabelled_channel = (
-            heading.quantity is None and self.series_resistance > 0 and columns.peak(table, pair.current) > 0.05
+            heading.quantity is None and self.series_resistance > 0 and columns.is_usual(table, pair.current, "V")
         )
         quantities = [VOLTAGE, CURRENT] if heading.quantity is VOLTAGE or unlabelled_channel else [CURRENT, VOLTAGE]
         unit = self.intake.unit(table, pair.current, quantities, self.current_unit, "current_unit")

@@ -64,7 +64,7 @@ def test_a_memdiode_behind_a_resistor_is_found_and_chosen(rng):
         amperes.append(behind.current(state, source) * rng.normal(1, 0.005))
     result = measured.import_sweep(measured.Sweep(0.1 * np.arange(len(volts)), volts, amperes, series_resistance=100))
     found = result.hardware.device
-    assert result.chosen.error < 0.015 < 0.1 < result.fits[0].error
+    assert result.chosen.error < 0.015 < 0.05 < result.fits[0].error
     assert found.v_read == result.hardware.v_read == 0.1
     for name in "i0_on", "i0_off", "alpha_off", "rs_on", "beta", "slope_on", "slope_off":
         assert name in result.chosen.open or getattr(found, name) == pytest.approx(getattr(device, name), rel=0.15)

@@ -74,7 +74,10 @@ def test_a_keithleys_runs_are_put_in_order(tmp_path):
 
 
 def lvm_segment(names, data, step, units="Volts\tAmps"):
-    return f"\t\nChannels\t2\nSamples\t61\t61\nY_Unit_Label\t{units}\nX_Dimension\tTime\tTime\nDelta_X\t{step}\t{step}\n***End_of_Header***\n{names}\tComment\n{data}"
+    return (
+        f"\t\nChannels\t2\nSamples\t61\t61\nY_Unit_Label\t{units}\nX_Dimension\tTime\tTime\n"
+        f"Delta_X\t{step}\t{step}\n***End_of_Header***\n{names}\tComment\n{data}"
+    )
 
 
 @pytest.mark.parametrize(

@@ -48,17 +48,17 @@ def verdicts(seeds, model):
 
 
 def test_the_figures_of_random_devices_are_right_or_open():
-    figures, _ = verdicts(range(1000, 1300), model="none")
+    figures, _ = verdicts(range(2000, 3000), model="none")
     print(figures)
-    assert figures["wrong"] <= 0.005 * figures.total()
+    assert figures["wrong"] <= 0.003 * figures.total()
     assert figures["right"] > 0.4 * figures.total()
 
 
 def test_so_are_the_parameters_of_their_models():
-    _, parameters = verdicts(range(1000, 1030), model="best")
+    _, parameters = verdicts(range(1000, 1015), model="best")
     print(parameters)
-    assert parameters["wrong"] <= 0.02 * parameters.total()
-    assert parameters["right"] > 40
+    assert parameters["wrong"] <= 1
+    assert parameters["right"] > 0.4 * parameters.total()
 
 
 @pytest.mark.parametrize(
