@@ -60,7 +60,7 @@ def _drives(device: SwitchingDevice) -> tuple[NDArray, float]:
 def _loop(axes: Axes, device: SwitchingDevice) -> None:
     _, seconds = _drives(device)
     phase = np.sin(np.linspace(0, 4 * np.pi, 4001))
-    volts = 2 * np.where(phase > 0, device.v_off, -device.v_on) * phase  # towards off first
+    volts = 2 * np.where(phase > 0, device.v_off, -device.v_on) * phase
     for period in 12 * seconds, 1.2 * seconds, 0.12 * seconds:
         current = device.simulate(volts, period / 2000, state=0.01).current
         axes.plot(volts[2000:], 1e3 * current[2000:], label=f"{period:.2g} s")

@@ -1,6 +1,7 @@
 """The layouts that are particular to an instrument. Each reader gives no tables for another's file."""
 
 import re
+import unicodedata
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
@@ -12,7 +13,7 @@ NOT_DATA = re.compile(r"settings?|calc|notes?|info|readme|param(eter)?s|summary|
 
 
 def _tag(row: Row) -> str:
-    return str(row.cells[0]).casefold()
+    return unicodedata.normalize("NFKC", str(row.cells[0])).casefold()
 
 
 def _texts(cells: list[Cell], width: int) -> list[str]:

@@ -81,7 +81,7 @@ def import_sweep(
         raise ValueError(f"`window` is a part of VTEAM, but `model` is {model}")
     cycles = find_cycles(sweep, v_read=v_read, compliance=compliance)
     obstacle = fitting.obstacle(cycles) if names[model] else "none was asked for"
-    fits = []
+    fits: list[Fit] = []
     for name in [] if obstacle else names[model]:
         # The best that the memdiode can do for a poor sweep may be no valid device. It then just does not fit.
         with contextlib.suppress(pydantic.ValidationError):

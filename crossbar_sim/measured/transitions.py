@@ -17,6 +17,9 @@ from crossbar_sim.measured.sweeps import Floats
 SET = 1  # towards on
 RESET = -1
 LEAST_LOOP = 0.01  # of the conductance: a narrower loop is no switching
+NEARBY = 1.15  # the factor of voltage within which a device with a sharp onset does most of its switching
+COARSEST_STEP = 1.15  # from one sample to the next. Halfway between them is then within 10% of either
+NEAR_LIMIT = 0.7  # of the compliance: a current above this cannot show a jump
 
 
 class Transition(NamedTuple):
@@ -50,6 +53,7 @@ def find(half: Half, following: Half | None) -> Transition:
         gap[np.logical_or.accumulate(outward.limited)] = 0
     gap = ndimage.median_filter(gap, 3 + 2 * (len(gap) // 100), mode="nearest")
 
+    # The knee is looked for from where the gap is clear of the noise.
     widest = np.argmax(gap * outward.volts)
     first = min(int(np.argmax(scatter / outward.volts < 0.05 * gap[widest])), int(widest))
     knee, sharp = _knee(outward.source[first:], gap[first:], before[first:])
@@ -59,12 +63,12 @@ def find(half: Half, following: Half | None) -> Transition:
 
     unfinished = _unfinished(half, outward, before, after, volts, sharp)
     # A half that turns while the device still creeps closes its gap at the peak, which can look like a knee.
-    soon_after = np.interp(1.15 * outward.source[knee], outward.source, before)
+    soon_after = np.interp(NEARBY * outward.source[knee], outward.source, before)
     creeps = unfinished and not outward.limited[-1] and 0.6 * before[knee] < soon_after < before[knee] / 0.6
     vague = "" if sharp and not creeps else "switching has no sharp onset"
-    if step > 1.15:
+    if step > COARSEST_STEP:
         vague = "the voltage steps are too coarse"
-    if outward.amperes[: knee + 1].max() > 0.7 * half.limit:
+    if outward.amperes[: knee + 1].max() > NEAR_LIMIT * half.limit:
         vague = "the compliance hides the switching"
     return Transition(direction, half.polarity * volts, vague, unfinished)
 
@@ -93,7 +97,7 @@ def _knee(volts: Floats, gap: Floats, conductance: Floats) -> tuple[int, bool]:
 
     The knee is the point farthest above a chord that ends at the foot of the steepest fall.
     """
-    falls = _falls(volts, gap, 1.15)
+    falls = _falls(volts, gap, NEARBY)
     steepest = int(falls.argmax())
     fallen = np.flatnonzero(gap[steepest:] <= gap[steepest] - 0.9 * falls[steepest])
     foot = steepest + int(fallen[0]) if len(fallen) else len(gap) - 1
@@ -103,7 +107,7 @@ def _knee(volts: Floats, gap: Floats, conductance: Floats) -> tuple[int, bool]:
     for start in min(int(np.searchsorted(volts, volts[foot] / 2)), steepest), 0:
         chord = np.interp(volts[start : foot + 1], volts[[start, foot]], [gap[start], foot_gap])
         knee = start + int((gap[start : foot + 1] - chord).argmax())
-        fall_before = np.interp(volts[knee] / 1.15, volts, gap) - gap[knee]
+        fall_before = np.interp(volts[knee] / NEARBY, volts, gap) - gap[knee]
         if falls[knee] > max(0.08 * gap[knee], 2 * fall_before):
             corner, square = _corner(volts, gap, knee)
             return (corner, True) if square and _steady(volts, conductance, volts[knee]) else (knee, False)
@@ -139,6 +143,7 @@ def _steady(volts: Floats, conductance: Floats, knee: float) -> bool:
 def _unfinished(half: Half, outward: Branch, before: Floats, after: Floats, volts: float, sharp: bool) -> str:
     """Why a wider sweep might take the device further, or "" if it had stopped switching."""
     if outward.limited[-1]:
+        # A set that the compliance stopped leaves the device at about its switching voltage.
         held_at = half.limit / after[-1]  # the volts that the compliance left across the device
         return "" if sharp and held_at < 0.75 * volts else "the compliance ended the switching"
     near_peak = outward.source >= outward.source[np.searchsorted(outward.source, 0.85 * half.peak) - 1]
