@@ -7,7 +7,7 @@ from torch import nn
 
 import crossbar_sim as xs
 
-HARDWARE = xs.Hardware(effects=[xs.Variation(0.02)], outlier_ratio=None)  # the peer scales no outliers
+HARDWARE = xs.Hardware(effects=[xs.Variation(0.02)])
 NOISY = HARDWARE.replace(effects=[xs.Variation(0.02), xs.ReadNoise(0.02)])
 
 

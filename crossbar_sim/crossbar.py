@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from crossbar_sim import pickles
 from crossbar_sim.hardware import Hardware
-from crossbar_sim.programming import stored
+from crossbar_sim.programming import assembly, stored
 from crossbar_sim.programming.calibration import Calibration
 from crossbar_sim.programming.calibrator import calibrate
 from crossbar_sim.programming.product import Product
@@ -73,15 +73,14 @@ class Crossbar:
             calibration = Calibration()
         elif not isinstance(calibration, Calibration):
             calibration = calibrate(product, hardware, checks.real("calibration", calibration))
-        self._assemble(Programmed.of(product, hardware, calibration, seed), reads=0)
+        programmed, reader = assembly.program(product, hardware, calibration, seed)
+        self._assemble(programmed, 0, reader)
         self.writes.warn()
 
     @classmethod
     def program(cls, product: Product, hardware: Hardware, calibration: Calibration, seed: int, reads: int = 0) -> Self:
         """An array for this package's layers, whose weights are in a ``Product`` already."""
-        array = cls._of(Programmed.of(product, hardware, calibration, seed), reads)
-        array.writes.warn()
-        return array
+        return cls._corrected(*assembly.program(product, hardware, calibration, seed), None, reads)
 
     def _assemble(self, programmed: Programmed, reads: int, reader: Reader | None = None) -> None:
         """An array is these three: what was programmed, how that is read, and how often it has been."""
@@ -96,6 +95,16 @@ class Crossbar:
         array = object.__new__(cls)
         array._assemble(programmed, reads, reader)
         return array
+
+    @classmethod
+    def _corrected(cls, programmed: Programmed, reader: Reader, correction: Floats | None, reads: int) -> Self:
+        """A newly written array, with what retuning fitted earlier."""
+        programmed.written.writes.warn()
+        return (
+            cls._of(programmed, reads, reader)
+            if correction is None
+            else cls._of(programmed.corrected(correction), reads)
+        )
 
     def __call__(self, x: ArrayLike) -> NDArray:
         """Read ``x``, (..., inputs). The arithmetic is float32; a float input keeps its type."""
@@ -137,9 +146,10 @@ class Crossbar:
         hardware = hardware or self.hardware
         seed = self.seed if seed is None else seed
         self.hardware.check_same_calibration(hardware)
-        programmed = Programmed.of(self._programmed.product, hardware, self.calibration, seed)
-        programmed.written.writes.warn()
-        return self._of(programmed.corrected(self.correction if seed == self.seed else None), reads=0)
+        old = self._programmed
+        same_chip = seed == old.seed and hardware.differs_only_in_age(old.hardware)
+        written = assembly.program(old.product, hardware, old.calibration, seed, old if same_chip else None)
+        return self._corrected(*written, old.correction if seed == old.seed else None, reads=0)
 
     def holding(self, product: Product) -> Self:
         """The same physical chip, going on from the same read, with the weights of ``product``.
@@ -150,9 +160,8 @@ class Crossbar:
         if product.equals(old.product):
             self._programmed = replace(old, product=product)
             return self
-        programmed = Programmed.of(product, old.hardware, old.calibration, old.seed)
-        programmed.written.writes.warn()
-        return self._of(programmed.corrected(old.correction), self.reads)
+        written = assembly.program(product, old.hardware, old.calibration, old.seed)
+        return self._corrected(*written, old.correction, self.reads)
 
     def aged(self, seconds: float) -> Self:
         """The same chip, ``seconds`` after it was programmed."""
@@ -218,7 +227,7 @@ class Crossbar:
 
     @property
     def targets(self) -> tuple[Floats, ...]:
-        """The conductances that the weights map to, before any effect."""
+        """The conductances that the devices are written towards, before any effect."""
         return tuple(self._programmed.targets())
 
     @property
@@ -257,12 +266,12 @@ class Crossbar:
 
     @property
     def adc_full_scale(self) -> float | None:
-        """The current in amperes at the largest code of the first slice's ADC, or None for an ideal one."""
+        """The current in amperes at the largest code of the first slice's widest ADC, or None for an ideal one."""
         if self.hardware.adc_bits is None:
             return None
         device = self.hardware.device
         volts_per_input = self.hardware.v_read / self.calibration.dac_range
-        return self._programmed.scales.adcs[0].limit * volts_per_input * (device.g_on - device.g_off)
+        return float(np.max(self._programmed.scales.adcs[0].limit)) * volts_per_input * (device.g_on - device.g_off)
 
     def __repr__(self) -> str:
         inputs, outputs = self._programmed.product.shape

@@ -11,12 +11,17 @@ from crossbar_sim import presets
 from crossbar_sim.devices import VTEAM, Device, Memdiode, SwitchingDevice, WriteVerify
 from crossbar_sim.effects import Effect, Nonlinearity, Stage, Telegraph, Wires
 from crossbar_sim.effects.base import check_definition
-from crossbar_sim.support.settings import Count, NonNegative, Part, Positive, settings
+from crossbar_sim.support.settings import Count, NonNegative, Part, Positive, encode, settings
 
 Bits = Annotated[int, Field(ge=2, le=24)]
 Overflow = Annotated[float, Field(ge=0, lt=0.5)]
 
 NOISY_LOAD = 1  # the most that wires may load a tile with read noise: about half of the current is then lost
+
+# The fields of the mapping that has one scale for a matrix, with their defaults.
+MATRIX_FIELDS = {"outlier_ratio": 4.0, "column_scales": False, "dac_overflow": 0.0, "adc_overflow": 0.0}
+
+PRESETS: dict[str, dict[str, Any]] = {"naive": {"scaling": "matrix", "outlier_ratio": None}}
 
 
 def _calibration_sees(part: Callable[["Hardware"], dict[str, Any]]) -> dict[str, Any]:
@@ -57,18 +62,30 @@ class Hardware(Part, kind="Hardware"):
         Seconds since programming, for effects such as ``Retention``.
     write
         A ``WriteVerify`` to program by pulses, or None to write conductances directly.
+    scaling
+        "balanced": inputs are balanced against their weights, each column of each tile has its own scale, and each tile
+        its own converter ranges. "matrix": one scale and one pair of ranges serve a whole matrix. Giving any of the
+        next three entries chooses "matrix", which they belong to.
     dac_overflow, adc_overflow
         The fraction of calibration inputs, and of tile currents, allowed to clip.
     outlier_ratio
         An input channel or a column whose calibration peak is over this many times the median is scaled down to that,
-        so that it does not set the range for all. The factor grows where all peaks scatter widely. None keeps the naive
-        mapping whatever the data.
-    tune
-        Whether to fit a gain and an offset to each layer's output by least squares.
+        so that it does not set the range for all. The factor grows where all peaks scatter widely. None scales nothing.
     column_scales
-        Whether each column's largest weight maps to G_on, and not only the layer's.
+        Whether each column's largest weight maps to G_on, and not only the matrix's.
+    tune
+        Whether to trim each chip by reading it: a gain for each tile, and an offset for each column. With "matrix"
+        scaling, one gain and one offset are fitted to each array instead, without its effects.
+    compensate_drift
+        Whether an aged chip reads each tile again, and undoes its loss digitally. It is for "balanced" scaling.
+    error_feedback
+        Whether rows are read back as they are written, so that later rows can make up for their errors.
+    input_scaling
+        "fixed": the DAC's ranges are those of calibration. "per-vector": each input vector, or each image, is scaled
+        digitally to fill them.
     fault_aware
         Whether the programmer knows which devices are stuck, and offsets each by its partner as far as it can.
+        With ``error_feedback`` it always does.
     slice_bits, slices
         With ``slice_bits``, a weight is rounded and spread over ``slices`` devices that hold so many bits each. Every
         slice has tiles and ADCs of its own. Without, one device holds it, unrounded.
@@ -105,6 +122,15 @@ class Hardware(Part, kind="Hardware"):
     bit_serial: bool = False
     mapping: Literal["differential", "offset"] = "differential"
     subtraction: Literal["analog", "digital"] = "analog"
+    scaling: Literal["balanced", "matrix"] = "balanced"
+    compensate_drift: bool = field(default=True, metadata=_NOT_CALIBRATED)
+    error_feedback: bool = False
+    input_scaling: Literal["fixed", "per-vector"] = "fixed"
+
+    @staticmethod
+    def _implied(given: dict[str, Any]) -> dict[str, Any]:
+        """``given`` fields, with those that follow from them."""
+        return {"scaling": "matrix"} | given if given.keys() & MATRIX_FIELDS.keys() else given
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "effects", tuple(self.effects))
@@ -116,6 +142,25 @@ class Hardware(Part, kind="Hardware"):
         self.device.check(self)
         for effect in self.all_effects:
             effect.check(self)
+
+    def replace(self, **changes: Any) -> Self:
+        """A validated copy with some fields changed."""
+        return super().replace(**self._implied(changes))
+
+    @classmethod
+    def from_format_1(cls, table: dict[str, Any]) -> dict[str, Any]:
+        return {"scaling": "matrix"} | table
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        """Only pickles of release 0.1.0 come here."""
+        vars(self).update(vars(type(self)(**self.from_format_1(fields))))
+
+    @classmethod
+    def preset(cls, name: str, **changes: Any) -> Self:
+        """Hardware by name, with any fields changed. "naive" is the mapping of Kaleem et al."""
+        if name.lower() not in PRESETS:
+            raise ValueError(f"unknown preset {name!r}: expected one of {list(PRESETS)}")
+        return cls(**PRESETS[name.lower()] | changes)
 
     @classmethod
     def for_device(cls, device: Device) -> Self:
@@ -131,6 +176,12 @@ class Hardware(Part, kind="Hardware"):
     def all_effects(self) -> tuple[Effect, ...]:
         """``effects``, and those that belong to the device."""
         return (*self.device.own_effects(), *self.effects)
+
+    @property
+    def compensates_drift(self) -> bool:
+        """Whether an aged chip's tiles are read again. An effect or a device with ``compensate=False`` forbids it."""
+        wishes = [getattr(effect, "compensate", None) for effect in self.effects_at(Stage.AGE)]
+        return self.scaling == "balanced" and (True in wishes or (self.compensate_drift and False not in wishes))
 
     def effects_at(self, stage: Stage) -> list[Effect]:
         """Those of ``all_effects`` that act at ``stage``."""
@@ -149,6 +200,12 @@ class Hardware(Part, kind="Hardware"):
             part = one.metadata.get("calibration sees")
             seen |= part(self) if part else {one.name: getattr(self, one.name)}
         return seen
+
+    def differs_only_in_age(self, other: "Hardware") -> bool:
+        """Whether the two describe the same chip."""
+        ours, theirs = self._values() | {"age": 0}, other._values() | {"age": 0}
+        # Comparing tables is slower, but also works for a user's effect that holds arrays.
+        return all(ours[name] is theirs[name] or encode(ours[name]) == encode(theirs[name]) for name in ours)
 
     def check_same_calibration(self, other: "Hardware") -> None:
         """Raise unless a calibration made for this hardware holds for ``other``."""
@@ -181,6 +238,10 @@ def _needs_ohmic_reads(hardware: Hardware) -> str:
     """What in ``hardware`` rules out an I-V curve of the device's own, or "" if nothing does."""
     effects = [_name(effect) for effect in hardware.effects if effect.stage in (Stage.WIRES, Stage.CURVE)]
     return " and ".join([*effects, *(["an ideal DAC"] if hardware.dac_bits is None else [])])
+
+
+def _matrix_fields(hardware: Hardware) -> list[str]:
+    return [name for name, default in MATRIX_FIELDS.items() if getattr(hardware, name) != default]
 
 
 def _load(hardware: Hardware) -> float:
@@ -233,6 +294,15 @@ CONFLICTS = (
     Conflict(
         lambda h: h.age > h.device.longest_age(),
         lambda h: f"age = {h.age} s was not measured: this device has data up to {h.device.longest_age():.12g} s",
+    ),
+    # The mapping
+    Conflict(
+        lambda h: h.scaling == "balanced" and _matrix_fields(h),
+        lambda h: f'{_matrix_fields(h)[0]} is for scaling = "matrix". The balanced mapping chooses its own scales',
+    ),
+    Conflict(
+        lambda h: h.error_feedback and h.scaling == "matrix",
+        lambda h: 'error_feedback needs scaling = "balanced"',
     ),
     # The design
     Conflict(

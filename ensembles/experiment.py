@@ -34,10 +34,10 @@ CALIBRATION_IMAGES = 500
 SWEEP_IMAGES = 1000
 
 # The paper states no settings. These were chosen on validation data, to leave single chips near its 91%.
-HARDWARE = Hardware(
+HARDWARE = Hardware.preset(
+    "naive",
     effects=[StuckAt(on=0.0125, off=0.0125), FiniteStates(8), Endurance(1e6), Retention(473)],
     age=3e4,
-    outlier_ratio=None,
     write=WriteVerify(k_spread=0.1, pulse_noise=0.05),
 )
 

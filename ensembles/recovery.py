@@ -14,7 +14,7 @@ from crossbar_sim.hardware import Hardware
 from crossbar_sim.models.datasets import Split
 from crossbar_sim.support import statistics
 
-HARDWARE = Hardware(effects=[StuckAt(on=0.03, off=0.03), FiniteStates(16)], outlier_ratio=None)
+HARDWARE = Hardware.preset("naive", effects=[StuckAt(on=0.03, off=0.03), FiniteStates(16)])
 PROGRAMMING = {"plain": False, "fault-aware": True}
 
 

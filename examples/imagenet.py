@@ -3,7 +3,7 @@
     python examples/imagenet.py timm/resnet18.a1_in1k FOLDER
     python examples/imagenet.py google/vit-base-patch16-224 FOLDER
 
-Each JPEG in FOLDER has a name that starts with its class number, as in 281_cat.jpg. One in ten calibrates, and is not
+Each JPEG in FOLDER has a name that starts with its class number, as in 281_cat.jpg. One in four calibrates, and is not
 scored.
 """
 
@@ -11,7 +11,7 @@ import argparse
 from pathlib import Path
 
 import torch
-from comparison import compare
+from comparison import add_options, compare
 from PIL import Image
 
 import crossbar_sim as xs
@@ -19,7 +19,7 @@ import crossbar_sim as xs
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
 parser.add_argument("model")
 parser.add_argument("folder", type=Path)
-parser.add_argument("--chips", type=int, default=3)
+add_options(parser)
 options = parser.parse_args()
 
 paths = sorted(options.folder.glob("*.jpg"))
@@ -37,6 +37,6 @@ else:
     model = transformers.AutoModelForImageClassification.from_pretrained(options.model).eval()
     x = transformers.AutoImageProcessor.from_pretrained(options.model)(photos, return_tensors="pt").pixel_values
 
-scored = torch.arange(len(x)) % 10 > 0
+scored = torch.arange(len(x)) % 4 > 0
 batches = list(zip(x[scored].split(10), labels[scored].split(10), strict=True))
-compare(model, lambda net: 100 * xs.models.accuracy(net, batches), list(x[~scored].split(10)), options.chips)
+compare(model, lambda net: 100 * xs.models.accuracy(net, batches), list(x[~scored].split(10)), options)

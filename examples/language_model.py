@@ -10,13 +10,12 @@ from pydoc_data.topics import topics
 
 import torch
 import transformers
-from comparison import compare
-
-import crossbar_sim as xs
+from comparison import add_options, compare
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
 parser.add_argument("model")
-parser.add_argument("--chips", type=int, default=3)
+parser.add_argument("--digital", nargs="+", default=[], help="modules to leave in float, such as lm_head")
+add_options(parser)
 options = parser.parse_args()
 
 model = transformers.AutoModelForCausalLM.from_pretrained(options.model).eval()
@@ -35,10 +34,7 @@ def perplexity(net):
 
 
 calibration = batches("compound", 8)
-chip = compare(model, perplexity, calibration, options.chips)
+chip = compare(model, perplexity, calibration, options, digital=options.digital)
 prompt = tokenizer("A memristor is a", return_tensors="pt")
 for name, net in ("float", model), ("chip", chip):
     print(name, repr(tokenizer.decode(net.generate(**prompt, max_new_tokens=20, do_sample=False)[0])))
-del chip, net
-naive = xs.convert(model, xs.Hardware(outlier_ratio=None), calibration=calibration).requires_grad_(False)
-print(f"without scaling outliers: {perplexity(naive):.2f}")

@@ -1,4 +1,4 @@
-"""ResNet-20 on CIFAR-10: accuracy on chips, and the report of a noisy one.
+"""ResNet-20 on CIFAR-10: accuracy on chips, and the report of the last one.
 
     python examples/resnet20.py WEIGHTS.npz IMAGES.npz
 
@@ -10,7 +10,7 @@ import argparse
 
 import numpy as np
 import torch
-from comparison import NOISY, compare
+from comparison import add_options, compare
 from torch import nn
 from torch.nn import functional
 
@@ -61,10 +61,10 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("weights")
     parser.add_argument("images")
-    parser.add_argument("--chips", type=int, default=3)
+    add_options(parser)
     options = parser.parse_args()
     model, x, labels = load(options.weights, options.images)
-    chip = compare(model, lambda net: 100 * xs.models.accuracy(net, (x[200:], labels[200:])), x[:200], options.chips)
-    report = xs.models.report(xs.models.reprogram(chip, NOISY), x[200:250])
+    chip = compare(model, lambda net: 100 * xs.models.accuracy(net, (x[200:], labels[200:])), x[:200], options)
+    report = xs.models.report(chip, x[200:250])
     print(report.layers.round(3))
     report.plot().savefig("resnet20-report.png")

@@ -38,7 +38,7 @@ class _Block:
         self.noisy = kinds["seed"] != types.none
         self.trapped = kinds["shifts"] != types.none
         self.diagonal = kinds["diagonal"] != types.none
-        self.summing = kinds["ones"] != types.none
+        self.summing = kinds["row_weights"] != types.none
         self.pitch = builder.add(given["width"], I64(LANES))  # of the tables that have a row for each pass
         self.columns = [self.field("vectors", builder.add(given["vector"], I64(n)), "column") for n in self.vectors]
 
@@ -52,12 +52,12 @@ class _Block:
         return self.b.sext(self.b.load(self.at(array, *indices)), I64)
 
     def field(self, array: str, index: Any, name: str) -> Any:
-        """A field of a record. An integer is widened to 64 bits."""
+        """A field of a record, widened to 64 bits."""
         kind, offset = _RECORDS[array].fields[name]
-        element = F32 if kind.kind == "f" else ir.IntType(8 * kind.itemsize)
+        element = ir.IntType(8 * kind.itemsize)
         record = self.b.bitcast(self.at(array, index), cgutils.voidptr_t)
         value = self.b.load(self.b.bitcast(self.b.gep(record, [I64(offset)]), element.as_pointer()))
-        return value if element == F32 else self.b.sext(value, I64)
+        return self.b.sext(value, I64)
 
     def spread(self, value: Any) -> Lanes:
         return Lanes(self.b, value).spread(LANES)
@@ -135,7 +135,8 @@ class _Block:
         b = self.b
         noise = self.noise(number) if self.noisy else None
         currents = self.products("codes", "weights", number)
-        scale, weight = (self.spread(self.field("passes", number, name)) for name in ("scale", "weight"))
+        scales = self.by_column("scales", b.mul(number, self.pitch))
+        weights = self.by_column("code_weights", b.mul(number, self.pitch))
         top = self.spread(b.fptrunc(self.given["adc_top"], F32))
         ideal = b.fcmp_ordered("==", self.given["adc_top"], ir.DoubleType()(0))
         for m in self.samples:
@@ -144,20 +145,20 @@ class _Block:
                 shifts = self.by_column("shifts", b.mul(row, self.pitch))
                 currents[m] = [current + shift for current, shift in zip(currents[m], shifts, strict=True)]
             for n in self.vectors:
-                level = currents[m][n] * scale + noise[m][n] if noise else currents[m][n] * scale
+                level = currents[m][n] * scales[n] + noise[m][n] if noise else currents[m][n] * scales[n]
                 code = level.clip(top * -1.0, top).call("rint")
                 if self.element == F32:
                     code = Lanes(b, b.select(ideal, level.value, code.value))
-                b.store(b.fadd(b.load(totals[m][n]), (code * weight).value), totals[m][n])
+                b.store(b.fadd(b.load(totals[m][n]), (code * weights[n]).value), totals[m][n])
 
     def add_codes(self, totals: list[list[Any]], tile: Any) -> None:
         """Add the weighted sum of a tile's DAC codes, which digital logic knows without an ADC."""
         b = self.b
         steps = [self.item("tile_steps", tile, end) for end in range(2)]
-        lines = [self.at("ones")] * (len(self.vectors) if self.diagonal else 1)
-        weight = self.spread(b.fptrunc(self.given["ones_weight"], F32))
+        lines = [self.at("row_weights")] * (len(self.vectors) if self.diagonal else 1)
+        weights = self.by_column("sum_weights", b.mul(tile, self.pitch))
         for slots, sums in zip(totals, self.sums("codes", self.given["code_plane"], lines, *steps), strict=True):
-            for slot, total in zip(slots, itertools.cycle(sums)):
+            for slot, weight, total in zip(slots, weights, itertools.cycle(sums)):
                 b.store(b.fadd(b.load(slot), (total * weight).value), slot)
 
     def emit(self) -> None:

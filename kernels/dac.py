@@ -19,28 +19,31 @@ RUN = 256  # pixels of a plane converted at a time
 
 
 @intrinsic
-def _codes(typing: Any, x: Any, scales: Any, codes: Any, places: Any, top: Any) -> Any:
+def _codes(typing: Any, x: Any, scales: Any, shifts: Any, codes: Any, places: Any, top: Any) -> Any:
     """Convert a run of inputs. Returns the sum of the squares of what was clipped off, in codes, or NaN for NaN.
 
-    ``places`` is where the run starts in each of the three arrays, the step in ``scales`` (0 or 1), and its length.
+    ``places`` is where the run starts in ``x``, in ``scales`` and ``shifts``, and in ``codes``; then the step in
+    ``scales`` and ``shifts``, which is 0 or 1; and then its length.
     """
 
     def emit(context: Any, b: Any, signature: Any, values: Any) -> Any:
-        *starts, step, count = cgutils.unpack_tuple(b, values[3])
-        source, factors, target = (
-            b.gep(context.make_array(kind)(context, b, value).data, [start])
-            for kind, value, start in zip((x, scales, codes), values, starts, strict=False)
+        *arrays, places, top = values
+        in_x, in_scales, in_codes, step, count = cgutils.unpack_tuple(b, places)
+        source, factors, centres, target = (
+            b.gep(context.make_array(kind)(context, b, array).data, [start])
+            for kind, array, start in zip(signature.args, arrays, (in_x, in_scales, in_scales, in_codes), strict=False)
         )
         excess = cgutils.alloca_once(b, F32)
-        ideal = b.fcmp_ordered("==", values[4], values[4].type(0))
+        ideal = b.fcmp_ordered("==", top, top.type(0))
 
         for lanes in each_width(b, count):
-            high = Lanes(b, b.fptrunc(values[4], F32)).spread(lanes)
+            high = Lanes(b, b.fptrunc(top, F32)).spread(lanes)
             squares = cgutils.alloca_once_value(b, ir.VectorType(F32, lanes)(None))
             with each_vector(b, count, lanes) as at:
                 prefetch(b, b.gep(source, [b.add(at, at.type(AHEAD))]))
                 value = Lanes.load(b, b.gep(source, [at]), F32, lanes)
-                level = value * Lanes.load(b, b.gep(factors, [b.mul(at, step)]), F32, lanes)
+                factor, shift = (Lanes.load(b, b.gep(one, [b.mul(at, step)]), F32, lanes) for one in (factors, centres))
+                level = value * factor - shift
                 clipped = level.clip(high * -1.0, high)
                 if codes.dtype == types.int16:
                     code = b.trunc((clipped + ROUNDER).view(I32).value, ir.VectorType(I16, lanes))
@@ -53,7 +56,7 @@ def _codes(typing: Any, x: Any, scales: Any, codes: Any, places: Any, top: Any) 
             b.store(Lanes(b, b.load(squares)).total().value, excess)
         return b.load(excess)
 
-    return types.float32(x, scales, codes, types.UniTuple(types.int64, 5), types.float64), emit
+    return types.float32(x, scales, shifts, codes, types.UniTuple(types.int64, 5), types.float64), emit
 
 
 @inner()
@@ -70,7 +73,9 @@ def _interleaved(x: NDArray, gather: Gather, packed: Packed, low: int, high: int
             first, last = max(0, -start), min(length, high - low - start)
             while first < last:
                 count = min(len(scales), last - first)
-                excess += _codes(x, scales, codes, (at + first, 0, start + first, 1, count), packed.dac_top)
+                excess += _codes(
+                    x, scales, packed.dac_shifts, codes, (at + first, 0, start + first, 1, count), packed.dac_top
+                )
                 first += count
     return excess
 
@@ -79,6 +84,7 @@ def _interleaved(x: NDArray, gather: Gather, packed: Packed, low: int, high: int
 def _planar(x: NDArray, gather: Gather, packed: Packed, low: int, high: int, codes: NDArray) -> float:
     images, planes, lines, length = x.shape
     scales = np.empty(planes * LANES, np.float32)
+    shifts = np.zeros(planes * LANES, np.float32)
     run = np.empty(RUN, codes.dtype)
     excess = 0.0
     for i in range(len(scales)):
@@ -91,7 +97,7 @@ def _planar(x: NDArray, gather: Gather, packed: Packed, low: int, high: int, cod
                 count = min(RUN, last - first)
                 for plane in range(planes):
                     at = ((image * planes + plane) * lines + line) * length + first
-                    excess += _codes(x, scales, run, (at, plane * LANES, 0, 0, count), packed.dac_top)
+                    excess += _codes(x, scales, shifts, run, (at, plane * LANES, 0, 0, count), packed.dac_top)
                     for i in range(count):
                         codes[np.uint64(start + (first + i) * planes + plane)] = run[i]
                 first += count

@@ -31,14 +31,23 @@ def _rint(x: Tensor, SMALL: tl.constexpr) -> Tensor:
 
 @triton.jit(do_not_specialize=["count"])
 def convert(
-    x: Tensor, codes: Tensor, excess: Tensor, scales: Tensor, count: int, channels: int, top: float, BLOCK: tl.constexpr
+    x: Tensor,
+    codes: Tensor,
+    excess: Tensor,
+    scales: Tensor,
+    shifts: Tensor,
+    count: int,
+    channels: int,
+    top: float,
+    BLOCK: tl.constexpr,
 ) -> None:
     """The DAC, or a copy if ``top`` is 0. ``excess`` gains what ``read.read`` returns."""
     at = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
     values = tl.load(x + at, at < count, 0.0)
     finite = tl.abs(values) <= 3.4028234663852886e38
     first = (tl.program_id(0).to(tl.int64) * BLOCK % channels).to(tl.int32)
-    levels = tl.where(finite, values, 0.0) * tl.load(scales + (first + tl.arange(0, BLOCK)) % channels)
+    channel = (first + tl.arange(0, BLOCK)) % channels
+    levels = tl.where(finite, values, 0.0) * tl.load(scales + channel) - tl.load(shifts + channel, at < count, 0.0)
     clipped = tl.clamp(levels, -top, top)
     lost = tl.where(top > 0, levels - clipped, 0.0)
     total = tl.sum(tl.where(finite, lost * lost, NOT_FINITE))
@@ -96,8 +105,11 @@ def read(
     high: Tensor,  # (terms, columns, rows): the upper bytes, or the whole float matrix
     low: Tensor,  # the lower bytes, or None
     variances: Tensor,  # like ``high``, or None
-    sigmas: Tensor,  # this, ``gains`` and ``offsets`` are as in ``layout.Packed``
-    scales: Tensor,  # (passes, 2): the scale and the weight of each ``layout.PASS``
+    row_weights: Tensor,  # (rows,): of the digital sum of the codes, or None
+    sigmas: Tensor,  # this and the next five are as in ``layout.Packed``
+    scales: Tensor,
+    code_weights: Tensor,
+    sum_weights: Tensor,
     gains: Tensor,
     offsets: Tensor,
     order: Tensor,  # how many reads after ``reads`` each sample comes, or None if they come in turn
@@ -110,15 +122,13 @@ def read(
     width: int,  # columns of a group
     channels: int,  # of a group
     passes: int,
-    sigma_pitch: int,
+    table_pitch: int,  # of the tables that have a row for each pass or tile
     top: float,
     dac_top: int,
-    ones_weight: float,
     seed: int,
     reads: int,
     TILE: tl.constexpr,  # rows of a tile
     BITS: tl.constexpr,  # of a serial input, or 0
-    SUMMING: tl.constexpr,  # whether the sum of the codes counts, with ``ones_weight``
     RUN: tl.constexpr,  # rows come in aligned runs of this many neighbours in memory
     M: tl.constexpr,
     N: tl.constexpr,
@@ -162,24 +172,25 @@ def read(
                 each = tl.load(variances + entries, used[:, None], 0)
                 variance = tl.dot(x.to(each.dtype) * x.to(each.dtype), each, variance, input_precision="ieee")
 
-        level = current.to(tl.float32) * tl.load(scales + 2 * number)
+        level = current.to(tl.float32) * tl.load(scales + number * table_pitch + n)[None, :]
         if variances is not None:
             turn = m if order is None else tl.load(order + m)
             draws = _normal(_long_key(seed, reads + turn)[:, None], (number * columns + n)[None, :])
-            level += tl.sqrt(variance) * tl.load(sigmas + number * sigma_pitch + n)[None, :] * draws
+            level += tl.sqrt(variance) * tl.load(sigmas + number * table_pitch + n)[None, :] * draws
         code = _rint(tl.clamp(level, -top, top), low is not None)
         if low is None:
             code = tl.where(top > 0, code, level)
-        total += code * tl.load(scales + 2 * number + 1)
+        total += code * tl.load(code_weights + number * table_pitch + n)[None, :]
 
-    if SUMMING:
+    if sum_weights is not None:
         for top_row in range(0, rows, TILE):
             summed = tl.zeros((M,), tl.float32 if low is None else tl.int32)
             for part_row in range(0, TILE, K):
                 row = top_row + part_row + tl.arange(0, K)
-                plain = _patches(codes, starts, places, row, row < tl.minimum(top_row + TILE, rows), RUN)
-                summed += tl.sum(plain.to(summed.dtype), 1)
-            total += summed.to(tl.float32)[:, None] * ones_weight
+                in_tile = row < tl.minimum(top_row + TILE, rows)
+                plain = _patches(codes, starts, places, row, in_tile, RUN).to(summed.dtype)
+                summed += tl.sum(plain * tl.load(row_weights + row, in_tile, 0).to(summed.dtype)[None, :], 1)
+            total += summed.to(tl.float32)[:, None] * tl.load(sum_weights + top_row // TILE * table_pitch + n)[None, :]
 
     result = total * tl.load(gains + n)[None, :] + tl.load(offsets + n)[None, :]
     column = group * width + inside

@@ -29,8 +29,6 @@ PASS = np.dtype(
         ("end_step", np.int64),
         ("matrix_start", np.int64),  # where its matrix starts in ``Packed.weights``
         ("bit", np.int64),  # of a serial input
-        ("scale", np.float32),  # ADC codes per unit of summed product
-        ("weight", np.float32),  # of an ADC code in the digital sum
     ]
 )
 
@@ -59,16 +57,19 @@ class Packed(NamedTuple):
     weights: NDArray[np.int16 | np.float32]  # (matrices, vectors, steps, LANES, rows in a step), flattened
     variances: NDArray[np.int16 | np.float32]  # the same
     sigmas: NDArray[np.float32]  # (passes, columns + LANES), flattened: ADC codes per square root of summed variance
+    scales: NDArray[np.float32]  # the same: ADC codes per unit of summed product
+    code_weights: NDArray[np.float32]  # the same: what an ADC code counts for in the digital sum
     gains: NDArray[np.float32]  # (columns + LANES,): output per unit of the digital sum
     offsets: NDArray[np.float32]  # (columns + LANES,)
     passes: NDArray[np.void]  # of PASS
     vectors: NDArray[np.void]
     panels: NDArray[np.void]
     dac_scales: NDArray[np.float32]  # DAC codes per unit of each input channel, repeated to make a long run
+    dac_shifts: NDArray[np.float32]  # the codes that are then taken off each, likewise. Images have none
     curve: NDArray[np.float32]  # what each DAC code, from the lowest up, drives its row with; or empty
-    ones: NDArray[np.int16 | np.float32] | None  # one vector of weights that sums the DAC's codes, if they count
+    row_weights: NDArray[np.int16 | np.float32] | None  # one vector of weights for a digital sum of the DAC's codes
     tile_steps: NDArray[np.int32]
-    ones_weight: float  # of that sum in the digital sum
+    sum_weights: NDArray[np.float32] | None  # (tiles, columns + LANES), flattened: of that sum in the digital sum
     code_plane: int  # the plane of the DAC's own codes, after those of their bits or of their points on the curve
     dac_top: float  # the largest code, or 0 for an ideal converter
     adc_top: float

@@ -9,6 +9,7 @@ from .chips import writes as writes
 from .conversion import convert as convert
 from .datasets import load_dataset as load_dataset
 from .networks import lenet as lenet
+from .norms import refit_norms as refit_norms
 from .registry import register as register
 from .reports import Report as Report
 from .reports import costs as costs

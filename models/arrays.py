@@ -14,7 +14,7 @@ from crossbar_sim import pickles
 from crossbar_sim.crossbar import Crossbar
 from crossbar_sim.hardware import Hardware
 from crossbar_sim.models import products
-from crossbar_sim.models.products import Operands, to_numpy
+from crossbar_sim.models.products import Operands
 from crossbar_sim.models.replays import Replays
 from crossbar_sim.models.snapshots import Snapshot, immutable_array
 from crossbar_sim.programming.calibration import Calibration
@@ -24,7 +24,7 @@ from crossbar_sim.reading.reader import Reads
 from crossbar_sim.support import checks, seeds, storage
 from crossbar_sim.support.settings import explain
 
-Observer = Callable[["LayerArray", Operands, NDArray], None]
+Observer = Callable[["LayerArray", Operands, Tensor], Tensor | None]
 
 UNCALIBRATED = "the calibration data never reached it"
 
@@ -83,7 +83,7 @@ class LayerArray:
     Attributes
     ----------
     observer
-        Is shown every input. Only a private copy of a chip ever has one.
+        Is shown every input, and may return an output in place of the array's. Only a private copy ever has one.
     bypassed
         Whether it computes in float on purpose. Without a crossbar it does too, and says so once.
     redrawn
@@ -170,8 +170,8 @@ class LayerArray:
             raise RuntimeError("a chip cannot be compiled, traced or exported: its reads are not torch operations")
         claim = claim or self.claim(x, operands, training)
         try:
-            if self.observer is not None:
-                self.observer(self, operands, to_numpy(x))
+            if self.observer is not None and (y := self.observer(self, operands, x)) is not None:
+                return y
             if claim is None:
                 self.size = operands.entries.numel()
                 return products.exact(x, operands)

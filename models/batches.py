@@ -1,6 +1,6 @@
 """The one path from data, in the forms that users have it, to calls of a model."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import islice
 from typing import Any
@@ -136,15 +136,23 @@ class Feed:
     def _ends(entries: list[Any]) -> list[Any]:
         return entries if len(entries) <= 3 and entries[0].shape != entries[-1].shape else entries[:1]
 
-    def run(self, model: nn.Module, *, limit: int | None = None) -> None:
+    def run(
+        self,
+        model: nn.Module,
+        *,
+        limit: int | None = None,
+        gradients: bool = False,
+        after: Callable[[Any], None] = lambda outputs: None,
+    ) -> None:
         """Run every batch, or the first ``limit``, for the sake of the model's observers."""
         number = 0
-        with inference(model):
+        with inference(model), torch.set_grad_enabled(gradients):
             for number, batch in enumerate(islice(self._batches, limit), 1):
                 try:
-                    self._caller(batch)(model)
+                    outputs = self._caller(batch)(model)
                 except (RuntimeError, TypeError, IndexError, AttributeError) as error:
                     raise ValueError(f"the model failed on batch {number} of the data: {error}") from error
+                after(outputs)
         if number == 0:
             raise ValueError("the data holds no batches")
 

@@ -1,7 +1,7 @@
 """The ways in which one batch can be read as the arguments of a model."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sized
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,7 +51,7 @@ class Call(NamedTuple):
             return int(first.batch_sizes[0])
         if isinstance(first, Mapping | tuple):
             return Call(tuple(first.values() if isinstance(first, Mapping) else first), {}).samples()
-        return len(first) if getattr(first, "ndim", 2) > 1 else 1
+        return len(first) if isinstance(first, Sized) and getattr(first, "ndim", 2) > 1 else 1
 
     def split(self, size: int) -> list["Call"]:
         """Calls of at most ``size`` samples, if every argument has an entry for each. Otherwise just this one."""

@@ -20,7 +20,7 @@ _LAYERS = nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d, *_TRANSPOSED
 _HOOKS = "_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks"
 
 
-def _is_norm(module: nn.Module) -> bool:
+def is_norm(module: nn.Module) -> bool:
     """Frozen batch norms are no subclass of torch's, but keep the same statistics."""
     has_statistics = all(isinstance(getattr(module, name, None), Tensor) for name in ("running_mean", "running_var"))
     return has_statistics and not isinstance(module, nn.modules.instancenorm._InstanceNorm)
@@ -60,7 +60,7 @@ class _Flow(TorchFunctionMode):
 
     def enter(self, name: str, module: nn.Module, inputs: Any) -> None:
         self.running = name
-        if _is_norm(module):
+        if is_norm(module):
             x = inputs[0] if inputs else None
             self.sources[name].add(self.maker(x))
             if x is not None and self.maker(x):
@@ -68,7 +68,7 @@ class _Flow(TorchFunctionMode):
                 self._expected = x * scale + shift if x.shape[1] == len(scale) else None
 
     def leave(self, name: str, module: Any, inputs: Any, y: Any) -> None:
-        if _is_norm(module):
+        if is_norm(module):
             expected, self._expected = self._expected, None
             fits = expected is not None and isinstance(y, Tensor) and y.shape == expected.shape
             if not (fits and (y - expected).norm() <= max(1e-3, 4 * torch.finfo(y.dtype).eps) * y.norm()):
@@ -94,7 +94,7 @@ def find_pairs(twin: nn.Module, run: Callable[[nn.Module], None]) -> dict[str, s
     """
     flow = _Flow()
     for name, module in twin.named_modules():
-        if not (isinstance(module, _LAYERS) or _is_norm(module)):
+        if not (isinstance(module, _LAYERS) or is_norm(module)):
             continue
         if isinstance(module, _LAYERS) and (type(module) not in _LAYERS or "weight" not in module._parameters):
             flow.obstacles[name] = f"{name} computes its own weights or outputs"

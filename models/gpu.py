@@ -28,13 +28,17 @@ class GpuReader:
         low = weights.astype(np.int8) if integer else None
         high = weights if low is None else ((weights - low) >> 8).astype(np.int8)
         variances = dense(packed.variances).astype(np.float16 if integer else np.float32) if reader.noisy else None
-        scales = np.stack([packed.passes["scale"], packed.passes["weight"]], axis=1)
+        row_weights = packed.row_weights
+        if row_weights is not None:  # one lane of it, in the order of the rows
+            row_weights = row_weights.reshape(len(reader.rows), -1, reader.rows.shape[1])[:, 0][reader.rows >= 0]
+        by_column = packed.sigmas, packed.scales, packed.code_weights, packed.sum_weights, packed.gains, packed.offsets
         self.tables = [
-            None if table is None else self._send(table)
-            for table in (high, low, variances, packed.sigmas, scales, packed.gains, packed.offsets)
+            None if table is None else self._send(table) for table in (high, low, variances, row_weights, *by_column)
         ]
         self.code_type = (torch.int8 if dac.top < 128 else torch.int16) if integer else torch.float32
         self.dac_scales = self._send(packed.dac_scales)
+        self.dac_shifts = self._send(packed.dac_shifts)
+        self.offsets = self._send(reader.offsets)
         self.curve = None if dac.curve is None else self._send(dac.curve)
         self._places: tuple[tuple[int, ...], Tensor, Tensor | None] | None = None
 
@@ -45,7 +49,7 @@ class GpuReader:
         drive = x.contiguous()
         codes = torch.empty_like(drive, dtype=self.code_type)
         excess = drive.new_zeros(1)
-        settings = self.dac_scales, drive.numel(), reader.channels, float(reader.dac.top)
+        settings = self.dac_scales, self.dac_shifts, drive.numel(), reader.channels, float(reader.dac.top)
         kernels.convert[(-(-drive.numel() // 2048),)](drive, codes, excess, *settings, 2048, enable_fp_fusion=False)
         if reader.is_suspicious(excess.item(), x.numel()):
             reader.check_input(x.numpy(force=True), reads)
@@ -66,6 +70,11 @@ class GpuReader:
         convolution, packed, columns = reader.convolution, reader.packed, reader.outputs
         batch, size = convolution.split(tuple(x.shape), reader.channels)
         gather, output = reader.gather(size)
+        sizes = None
+        if reader.scales_vectors and x.numel():
+            levels = x * self.dac_scales[: reader.channels]
+            sizes = levels.abs().amax(tuple(range(len(batch), x.ndim)), keepdim=True) / reader.dac.top
+            x = x / torch.where((sizes > 0) & sizes.isfinite(), sizes, 1)
         out = x.new_empty(math.prod(batch) * len(gather.patches), columns)
         if len(out):
             rows, width = int(self.tables[0].shape[-1]), columns // convolution.groups  # type: ignore[union-attr]
@@ -86,20 +95,19 @@ class GpuReader:
                 width=width,
                 channels=channels,
                 passes=len(packed.passes),
-                sigma_pitch=len(packed.gains),
+                table_pitch=len(packed.gains),
                 top=packed.adc_top,
                 dac_top=reader.dac.top,
-                ones_weight=packed.ones_weight,
                 seed=reads.seed,
                 reads=reads.first,
                 TILE=reader.tile_rows,
                 BITS=packed.serial_bits,
-                SUMMING=packed.ones is not None,
                 RUN=math.gcd(channels, reader.tile_rows, 16),
                 enable_fp_fusion=False,
                 **shape,
             )
-        return out.view(*batch, *output, columns).detach()  # not a view to autograd, which would forbid changing it
+        y = out.view(*batch, *output, columns).detach()  # not a view to autograd, which would forbid changing it
+        return y if sizes is None else y.mul_(sizes).add_(self.offsets)
 
 
 def blocks(samples: int, width: int, tile_rows: int, in_float: bool) -> dict[str, Any]:

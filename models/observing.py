@@ -3,6 +3,7 @@
 The chip itself is never touched. So its buffers and its read noise stay as they were, and other threads can use it.
 """
 
+import functools
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, Protocol, TypeVar
 
@@ -14,19 +15,24 @@ from crossbar_sim.hardware import Hardware
 from crossbar_sim.models import scopes, structure
 from crossbar_sim.models.arrays import LayerArray, Observer, Weights
 from crossbar_sim.models.batches import Feed
-from crossbar_sim.models.products import Operands
+from crossbar_sim.models.products import Operands, to_numpy
 from crossbar_sim.programming.calibration import Calibration
-from crossbar_sim.programming.calibrator import Calibrator
-from crossbar_sim.programming.calibrator import Observer as InputObserver
+from crossbar_sim.programming.calibrator import calibrator
+from crossbar_sim.programming.profiler import Observer as InputObserver
 
 
-def observe(twin: nn.Module, feed: Feed, observer: Observer) -> None:
-    """Show ``observer`` every input of every array of a private copy."""
+def intercept(twin: nn.Module, observer: Observer) -> None:
+    """Have ``observer`` shown every input of every array of a private copy."""
     for watch in scopes.watches(twin):
         watch.observer = observer
     for array in structure.arrays(twin, refreshed=False).values():
         array.observer = observer
         array.alarm.silent = True
+
+
+def observe(twin: nn.Module, feed: Feed, show: Callable[[LayerArray, Operands, NDArray], None]) -> None:
+    """Run the data through a private copy, and ``show`` every input of every array."""
+    intercept(twin, lambda array, operands, x: show(array, operands, to_numpy(x)))
     feed.run(twin)
 
 
@@ -61,10 +67,12 @@ class Calibrated(NamedTuple):
 class _Calibrating:
     """One array's calibration. It starts at the first read, as only then are weights known that the model computes."""
 
-    def __init__(self, array: LayerArray, operands: Operands, hardware: Hardware) -> None:
+    def __init__(
+        self, array: LayerArray, operands: Operands, hardware: Hardware, count_samples: Callable[[], int]
+    ) -> None:
         self.array = array
         self.weights = Weights(operands)
-        self.calibrator = Calibrator(self.weights.product, hardware)
+        self.calibrator = calibrator(self.weights.product, hardware, count_samples)
         self._passes: Iterator[InputObserver] = self.calibrator.passes()
         self.observer = next(self._passes, None)
 
@@ -85,13 +93,14 @@ def calibrate(chip: nn.Module, feed: Feed) -> dict[str, Calibrated]:
     watches = scopes.watches(chip)
     started: dict[str, _Calibrating] = {}
     first_pass = True
+    count_samples = functools.cache(feed.samples)
 
     def show(array: LayerArray, operands: Operands, x: NDArray) -> None:
         if not x.size:
             return
         if first_pass and array.name not in started and (array.crossbar or watches):
             hardware = array.crossbar.hardware if array.crossbar else watches[0].plan.hardware_for(array.name)
-            started[array.name] = _Calibrating(array, operands, hardware)
+            started[array.name] = _Calibrating(array, operands, hardware, count_samples)
         if array.name in started and (observer := started[array.name].observer):
             observer(x)
 

@@ -173,7 +173,12 @@ class Recurrent(_Gated):
     ) -> tuple[Tensor, State] | None:
         """The same without a return to Python between steps, or None where that cannot be."""
         feedback = arrays["hh"]
-        if "hr" in arrays or feedback.claim is None or feedback.array.observer:
+        if (
+            "hr" in arrays
+            or feedback.claim is None
+            or feedback.array.observer
+            or feedback.claim.crossbar.reader.scales_vectors
+        ):
             return None
         if not (drives.is_cpu and drives.dtype == torch.float32 and len(drives)):
             return None

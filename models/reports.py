@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+import torch
 from torch import nn
 
 from crossbar_sim.analysis.costs import CostMeter, UnitCosts
-from crossbar_sim.analysis.diagnostics import Probe
-from crossbar_sim.models import batches, observing, scopes, scoring, structure
+from crossbar_sim.analysis.diagnostics import CAUSES
+from crossbar_sim.models import batches, observing, scopes, scoring, structure, tracing
 from crossbar_sim.models.batches import Feed
 from crossbar_sim.models.digital import DigitalWeight, digital_weights
 
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 CLIPPING = 0.01  # a report points out converters that clip more than this fraction
+HEALTHY = 20.0  # dB. It points out the worst layers whose error is more than this, a tenth of the signal
+CULPRITS = 3
 _PERCENT = "{:.2%}".format
 
 
@@ -29,8 +32,10 @@ class Report:
     Attributes
     ----------
     layers
-        For each array: ``inputs``, ``outputs``, ``tiles``, ``devices``, ``utilisation``, the fractions ``dac_clipped``
-        and ``adc_clipped``, and ``ser_db``, its signal-to-error ratio against the float product of the same inputs.
+        For each array: ``inputs``, ``outputs``, ``tiles``, ``devices``, ``utilisation``, and the fractions
+        ``dac_clipped`` and ``adc_clipped``. ``ser_db`` is the ratio of signal to its error as the next layers see that,
+        through any norms and activations, and ``own_ser_db`` the ratio at its own outputs. ``clipping``, ``rounding``,
+        ``write_error`` and ``read_noise`` are the shares of the former error's power.
     digital
         Each weight that is not on a crossbar, with its ``size`` and the ``reason``.
     """
@@ -39,37 +44,48 @@ class Report:
     digital: pd.DataFrame
 
     def findings(self) -> list[str]:
-        """A sentence for each converter that clips over 1% of what it is given, the worst first."""
+        """A sentence for each of the three worst layers under 20 dB, and for each converter that clips over 1%."""
+        culprits = [
+            f"{name or 'The layer'}: the next layers see an error of {10 ** (-row['ser_db'] / 20):.0%} of their "
+            f"signal, mostly {str(row[list(CAUSES)].idxmax()).replace('_', ' ')}."
+            for name, row in self.layers[self.layers["ser_db"] < HEALTHY].nsmallest(CULPRITS, "ser_db").iterrows()
+        ]
         clipped = [
             (share, f"{name or 'The layer'}: the {converter.upper()} clips {share:.1%} of its values.")
             for converter in ("dac", "adc")
             for name, share in self.layers[f"{converter}_clipped"].items()
         ]
-        return [text for share, text in sorted(clipped, reverse=True) if share > CLIPPING]
+        return culprits + [text for share, text in sorted(clipped, reverse=True) if share > CLIPPING]
 
     def __repr__(self) -> str:
         formats: Any = dict.fromkeys(["utilisation", "dac_clipped", "adc_clipped"], _PERCENT)
+        formats |= dict.fromkeys(["ser_db", "own_ser_db"], "{:.1f}".format) | dict.fromkeys(CAUSES, "{:.0%}".format)
         totals = f"{self.layers['tiles'].sum():,} tiles, {self.layers['devices'].sum():,} devices."
-        parts = [self.layers.to_string(formatters=formats | {"ser_db": "{:.1f}".format}), totals, *self.findings()]
+        parts = [self.layers.to_string(formatters=formats), totals, *self.findings()]
         if len(self.digital):
             parts += ["", f"{self.digital['size'].sum():,} weights are digital:", self.digital.to_string()]
         return "\n".join(parts)
 
     def plot(self) -> "Figure":
-        """Signal-to-error ratio, clipping and utilisation, by layer."""
+        """Signal-to-error ratio, the error's causes, clipping and utilisation, by layer."""
         from matplotlib.figure import Figure
 
         rows, places = self.layers, np.arange(len(self.layers))
-        figure = Figure(figsize=(10, 1.2 + 0.2 * len(rows)), layout="constrained")
-        error, clipping, use = figure.subplots(1, 3, sharey=True)
+        figure = Figure(figsize=(12, 1.6 + 0.2 * len(rows)), layout="constrained")
+        error, causes, clipping, use = figure.subplots(1, 4, sharey=True)
         error.barh(places, rows["ser_db"].clip(-150, 150))
+        starts = 100 * rows[list(CAUSES)].cumsum(axis=1).shift(axis=1, fill_value=0)
+        for cause, colour in zip(CAUSES, ("C4", "C2", "C5", "C9"), strict=True):
+            causes.barh(places, 100 * rows[cause], left=starts[cause], label=cause.replace("_", " "), color=colour)
+        causes.set(xlabel="Share of the error (%)", xlim=(0, 100))
+        causes.legend(ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1), frameon=False)
         for shift, converter, colour in (-0.2, "dac", "C1"), (0.2, "adc", "C3"):
             clipping.barh(
                 places + shift, 100 * rows[f"{converter}_clipped"], 0.4, label=converter.upper(), color=colour
             )
         use.barh(places, 100 * rows["utilisation"], color="0.6")
         error.set_yticks(places, rows.index, parse_math=False)
-        error.set(xlabel="Signal-to-error ratio (dB)", ylim=(len(rows) - 0.5, -0.5))
+        error.set(xlabel="Signal to error, at the next layers (dB)", ylim=(len(rows) - 0.5, -0.5))
         clipping.set(xlabel="Clipped (%)", xlim=(0, None))
         clipping.locator_params(axis="x", nbins=3)
         clipping.legend()
@@ -77,24 +93,30 @@ class Report:
         return figure
 
 
-def report(chip: nn.Module, data: Any) -> Report:
-    """Run ``data``, in any form that ``convert`` takes for calibration, and measure every array. Nothing is changed."""
-    twin = structure.duplicate(chip)
-    probes = observing.measure(twin, Feed(chip, data), Probe)
-    rows = {
-        name: {
-            "inputs": probe.array.programmed.product.shape[0],
-            "outputs": probe.array.programmed.product.shape[1],
-            "tiles": probe.array.tiles,
-            "devices": probe.array.devices,
-            "utilisation": probe.array.utilisation,
-            "dac_clipped": probe.dac_clipped,
-            "adc_clipped": probe.adc_clipped,
-            "ser_db": probe.signal_to_error,
-        }
-        for name, probe in probes.items()
+def _row(trace: tracing.Trace) -> dict[str, float]:
+    probe, array = trace.probe, trace.probe.array
+    inputs, outputs = array.programmed.product.shape
+    return {
+        "inputs": inputs,
+        "outputs": outputs,
+        "tiles": array.tiles,
+        "devices": array.devices,
+        "utilisation": array.utilisation,
+        "dac_clipped": probe.dac_clipped,
+        "adc_clipped": probe.adc_clipped,
+        **trace.summary(),
     }
-    unread = structure.arrays(twin, refreshed=False).keys() - probes.keys()
+
+
+@torch.inference_mode(False)
+def report(chip: nn.Module, data: Any) -> Report:
+    """Run ``data``, in any form that ``convert`` takes for calibration, and measure every array. Nothing is changed.
+
+    Each array is given the float model's activations, so that none is blamed for the errors of those before it.
+    """
+    twin, traces = tracing.trace(chip, Feed(chip, data))
+    rows = {name: _row(trace) for name, trace in traces.items()}
+    unread = structure.arrays(twin, refreshed=False).keys() - traces.keys()
     weights = digital_weights(twin, scopes.watches(twin), unread=unread)
     digital = pd.DataFrame(weights, columns=list(DigitalWeight._fields))
     return Report(pd.DataFrame.from_dict(rows, orient="index"), digital.set_index("name")[["size", "reason"]])

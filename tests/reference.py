@@ -1,6 +1,7 @@
 """Slow, plain float64 versions of the fast paths. They work in volts, siemens and amperes."""
 
 from itertools import product
+from types import SimpleNamespace
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -24,14 +25,42 @@ def factors(outliers, count):
     return dense
 
 
+def digital_side(array):
+    """The numbers that digital logic holds. Those of one scale for a matrix are worked out afresh."""
+    hardware, ranges, (inputs, outputs) = array.hardware, array.calibration, array.weights.shape
+    by_tile = np.ones((-(-inputs // hardware.tile[0]), outputs))
+    if hardware.scaling == "matrix" or array.programmed.scales.tiles is None:
+        shrink = factors(ranges.input_outliers, inputs)
+        peaks = np.abs(array.weights * shrink[:, None]).max(axis=0)
+        scales = (peaks if hardware.column_scales else peaks.max()) * factors(ranges.output_outliers, outputs)
+        limits = [one / peaks.max() * by_tile for one in ranges.adc_ranges(hardware.slices)]
+        centres, common = np.zeros(inputs), np.zeros(inputs)
+    else:
+        chosen = array.programmed.scales
+        shrink = np.ones(inputs) if chosen.dac.gains is None else 1 / np.float64(chosen.dac.gains)
+        scales, limits = np.float64(chosen.weights), [adc.limit * by_tile for adc in chosen.adcs]
+        centres, common = (np.zeros(inputs) if one is None else one for one in (chosen.dac.centres, chosen.common))
+    trims = array.programmed.trims
+    return SimpleNamespace(
+        shrink=shrink,
+        centres=centres,
+        common=common,
+        adc_limits=limits,
+        scales=ranges.gain * scales * by_tile,
+        trims=by_tile if trims.gains is None else trims.gains,
+        offsets=ranges.offset + centres @ array.weights + (0 if trims.offsets is None else trims.offsets),
+    )
+
+
 def off_the_dacs_boundaries(array, x):
     """``x`` in float32, moved so that no input lies where float32 and float64 would round it to different codes."""
     if array.hardware.dac_bits is None:
         return np.float32(x)
-    step = array.calibration.dac_range / (2 ** (array.hardware.dac_bits - 1) - 1)
-    step = step * factors(array.calibration.input_outliers, x.shape[-1])
-    codes = np.rint(x / step)
-    return np.float32((codes + np.clip(x / step - codes, -0.45, 0.45)) * step)
+    digital = digital_side(array)
+    step = array.calibration.dac_range / (2 ** (array.hardware.dac_bits - 1) - 1) * digital.shrink
+    levels = (x - digital.centres) / step
+    codes = np.rint(levels)
+    return np.float32((codes + np.clip(levels - codes, -0.45, 0.45)) * step + digital.centres)
 
 
 def assert_reads(array, x):
@@ -49,9 +78,9 @@ def read(array, x):
     """
     hardware, ranges, device = array.hardware, array.calibration, array.hardware.device
     g, span, slices = np.float64(array.conductances), device.g_on - device.g_off, hardware.slices
-    shrink = factors(ranges.input_outliers, g.shape[1])
-    peaks = np.abs(array.weights * shrink[:, None]).max(axis=0)
-    drive = quantise(np.float64(x) / shrink, hardware.dac_bits, ranges.dac_range) / ranges.dac_range
+    digital = digital_side(array)
+    converted = quantise((np.float64(x) - digital.centres) / digital.shrink, hardware.dac_bits, ranges.dac_range)
+    drive = converted / ranges.dac_range
     pulses = [(1, drive * hardware.v_read)]
     if hardware.bit_serial:
         top = 2 ** (hardware.dac_bits - 1) - 1
@@ -63,29 +92,32 @@ def read(array, x):
             pulses = [(w, hardware.v_read * np.sinh(v / v0) / np.sinh(hardware.v_read / v0)) for w, v in pulses]
 
     per_ampere = ranges.dac_range / hardware.v_read / span
-    full_scales = np.broadcast_to(ranges.adc_range, slices) / peaks.max() / per_ampere
     digits = 2.0 ** ((hardware.slice_bits or 0) * np.arange(slices)[::-1])
-    amperes = slack = 0
-    for first, (worth, volts), part in product(range(0, g.shape[1], hardware.tile[0]), pulses, range(slices)):
+    y = slack = 0
+    for tile, first in enumerate(range(0, g.shape[1], hardware.tile[0])):
         rows = slice(first, first + hardware.tile[0])
-        planes = g[part::slices]
-        if hardware.mapping == "differential" and hardware.subtraction == "analog":
-            planes = [planes[0] - planes[1]]
-        for sign, plane in zip((1, -1), planes, strict=False):
-            current = volts[..., rows] @ plane[rows]
-            doubt = np.abs(volts[..., rows]).sum(axis=-1, keepdims=True) * np.abs(plane).max() * FIXED_POINT_ERROR
-            low, code, high = (quantise(current + n * doubt, hardware.adc_bits, full_scales[part]) for n in (-1, 0, 1))
-            weight = worth * digits[part] / digits.sum()
-            amperes = amperes + sign * weight * code
-            slack = slack + weight * (high - low + FLOAT_ERROR * np.abs(code))
-    if hardware.mapping == "offset":
-        slack = 2 * slack
-        amperes = 2 * amperes - (device.g_on + device.g_off) * hardware.v_read * drive.sum(axis=-1, keepdims=True)
+        amperes = unsure = 0
+        for (worth, volts), part in product(pulses, range(slices)):
+            planes, full_scale = g[part::slices], digital.adc_limits[part][tile] / per_ampere
+            if hardware.mapping == "differential" and hardware.subtraction == "analog":
+                planes = [planes[0] - planes[1]]
+            for sign, plane in zip((1, -1), planes, strict=False):
+                current = volts[..., rows] @ plane[rows]
+                doubt = np.abs(volts[..., rows]).sum(axis=-1, keepdims=True) * np.abs(plane).max() * FIXED_POINT_ERROR
+                low, code, high = (quantise(current + n * doubt, hardware.adc_bits, full_scale) for n in (-1, 0, 1))
+                weight = worth * digits[part] / digits.sum() * digital.trims[tile]
+                amperes = amperes + sign * weight * code
+                unsure = unsure + weight * (high - low + FLOAT_ERROR * np.abs(code))
+        if hardware.mapping == "offset":
+            driven = hardware.v_read * drive[..., rows].sum(axis=-1, keepdims=True)
+            amperes, unsure = 2 * amperes - (device.g_on + device.g_off) * driven, 2 * unsure
+        y = y + amperes * digital.scales[tile] * per_ampere
+        slack = slack + unsure * np.abs(digital.scales[tile]) * per_ampere
 
-    scales = (peaks if hardware.column_scales else peaks.max()) * factors(ranges.output_outliers, g.shape[2])
-    gains = ranges.gain * scales * per_ampere
-    y = amperes * gains + ranges.offset + (0 if array.bias is None else array.bias)
-    return y, slack * np.abs(gains) + FLOAT_ERROR * np.abs(y).max()
+    common = converted * digital.shrink * digital.common
+    y = y + common.sum(axis=-1, keepdims=True) + digital.offsets + (0 if array.bias is None else array.bias)
+    slack = slack + 2 * FIXED_POINT_ERROR * np.abs(common).sum(axis=-1, keepdims=True)
+    return y, slack + FLOAT_ERROR * np.abs(y).max()
 
 
 def patches(x, convolution):

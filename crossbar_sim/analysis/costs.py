@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from crossbar_sim.crossbar import Crossbar
+from crossbar_sim.programming import feedback
 from crossbar_sim.reading.reader import Reader
 from crossbar_sim.reading.routes import routes
 from crossbar_sim.support import checks
@@ -29,6 +30,8 @@ class UnitCosts(Part, kind="UnitCosts"):
         Joules for each level, in one conversion.
     add_energy
         Joules to shift one ADC code and add it to the digital sum.
+    multiply_energy
+        Joules for one digital multiplication, as by an input's gain or a column's scale.
     adc_time
         Seconds for one conversion.
     columns_per_adc
@@ -44,6 +47,7 @@ class UnitCosts(Part, kind="UnitCosts"):
     dac_energy: NonNegative = 1e-15
     adc_energy: NonNegative = 1e-14
     add_energy: NonNegative = 1e-13
+    multiply_energy: NonNegative = 3e-13
     adc_time: NonNegative = 1e-9
     columns_per_adc: Count = 8
     cell_area: NonNegative = 1e-13
@@ -52,7 +56,11 @@ class UnitCosts(Part, kind="UnitCosts"):
 
 
 class Costs(NamedTuple):
-    """An array's costs for one inference, in joules, seconds and square metres."""
+    """An array's costs for one inference, in joules, seconds and square metres.
+
+    ``multiplications`` are digital ones, by the mapping's scales. ``trim_reads`` of the whole array are made once after
+    it is written, and again to compensate drift; ``verify_reads`` of single devices, while error feedback writes it.
+    """
 
     energy: float
     latency: float
@@ -64,6 +72,9 @@ class Costs(NamedTuple):
     reads: float
     dac_conversions: float
     adc_conversions: float
+    multiplications: float
+    trim_reads: int
+    verify_reads: int
 
 
 class CostMeter:
@@ -79,6 +90,7 @@ class CostMeter:
         self._dac_levels = 2 if hardware.bit_serial else 2**hardware.dac_bits
         self._adc_levels = 2**hardware.adc_bits
         self._reads = 0
+        self._inputs = 0
         self._watts = 0.0
         by_group = (plane.reshape(len(plane), array.convolution.groups, -1) for plane in array.conductances)
         row_loads = sum(plane.sum(axis=2, dtype=np.float64) for plane in by_group)
@@ -90,13 +102,40 @@ class CostMeter:
         """Voltage times current on each row, as a fraction of that at full scale, summed over the bits of a read."""
         dac = self._dac
         for chunk in self._power.chunks(x):
-            codes = dac.codes(checks.finite("the input", chunk, np.float32))
-            currents = codes if dac.curve is None else dac.curve[codes.astype(np.int32) + dac.top]
+            filled, _ = dac.filled(checks.finite("the input", chunk, np.float32), chunk.ndim - 1)
+            codes = dac.codes(filled)
+            currents = dac.driven(codes)
             yield np.bitwise_count(codes.astype(np.int32)) if dac.serial else codes * currents / np.float32(dac.top**2)
 
     def add(self, x: NDArray) -> None:
         self._reads += self._power.count(x.shape)
+        self._inputs += x.size
         self._watts += sum(float(self._power(squares).sum(dtype=np.float64)) for squares in self._squares(x))
+
+    def _digital_operations(self) -> tuple[int, int]:
+        """The multiplications and additions that the mapping has needed so far, beyond summing the ADCs' codes.
+
+        One factor for a whole matrix is left out, as it can be part of the converters' ranges.
+        """
+        scales, hardware = self._array.programmed.scales, self._array.hardware
+        outputs = self._array.programmed.product.shape[1]
+        multiplications = additions = 0
+        if scales.dac.gains is not None:
+            multiplications += self._inputs
+        if scales.dac.centres is not None:
+            additions += self._reads * int(np.count_nonzero(scales.dac.centres))
+        if scales.dac.per_vector:  # the largest input is found, and then divided out and multiplied back in
+            additions += self._inputs
+            multiplications += self._inputs + self._reads * outputs
+        if scales.tiles is not None:  # a tile column's trim is part of its scale
+            multiplications += self._reads * scales.tiles.size
+            additions += self._reads * outputs  # the trimmed offset
+        elif hardware.column_scales or self._array.calibration.output_outliers:
+            multiplications += self._reads * outputs
+        if scales.common is not None:
+            multiplications += self._reads * int(np.count_nonzero(scales.common))
+            additions += self._reads * (int(np.count_nonzero(scales.common)) + outputs)
+        return multiplications, additions
 
     def costs(self, inferences: int) -> Costs:
         """The mean for one of ``inferences``. All tiles work at once, and each takes one read after another."""
@@ -112,11 +151,13 @@ class CostMeter:
         # The planes of a tile share its DACs. Rows and columns that hold no weights are idle, but take up area.
         dac_conversions = passes * inputs * groups * math.ceil(outputs / groups / columns)
         adc_conversions = passes * math.ceil(inputs / rows) * outputs * sums
+        multiplications, additions = (count / inferences for count in self._digital_operations())
         energies = {
             "array_energy": self._watts * units.read_time / inferences,
             "dac_energy": dac_conversions * self._dac_levels * units.dac_energy,
             "adc_energy": adc_conversions * self._adc_levels * units.adc_energy,
-            "digital_energy": adc_conversions * units.add_energy,
+            "digital_energy": (adc_conversions + additions) * units.add_energy
+            + multiplications * units.multiply_energy,
         }
         turns = min(units.columns_per_adc, columns, outputs // groups)
         tile_area = (
@@ -131,6 +172,9 @@ class CostMeter:
             reads=reads,
             dac_conversions=dac_conversions,
             adc_conversions=adc_conversions,
+            multiplications=multiplications,
+            trim_reads=array.programmed.trims.reads(min(columns, outputs // groups)),
+            verify_reads=array.devices * feedback.VERIFY_READS * array.hardware.error_feedback,
             **energies,
         )
 

@@ -36,7 +36,7 @@ class PCM(Published, kind="PCM"):
     _: KW_ONLY
     r_on: Positive = 40e3
     r_off: Positive = 1e9
-    compensate: bool = False
+    compensate: bool | None = None
     read_noise: bool = True
     fitted = 0, 25
     polynomial = 0.26348, 1.9650 / 25, -1.1731 / 25**2
@@ -54,6 +54,10 @@ class PCMHistory(Effect, kind="PCMHistory"):
 
     device: PCM
     stage = Stage.AGE
+
+    @property
+    def compensate(self) -> bool | None:
+        return self.device.compensate
 
     @property
     def makes_reads_noisy(self) -> bool:

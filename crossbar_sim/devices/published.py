@@ -34,7 +34,8 @@ class Published(GenericDevice):
         micro = np.asarray(target) / MICRO
         total = np.zeros_like(micro)
         for coefficient in reversed(self.polynomial):
-            total = total * micro + coefficient
+            total *= micro
+            total += coefficient
         return total * MICRO
 
     def own_effects(self) -> tuple[Effect, ...]:

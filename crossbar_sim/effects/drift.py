@@ -23,14 +23,15 @@ class Drift(Effect, kind="Drift"):
     t0
         Seconds from the write to the read that verified it.
     compensate
-        Whether each array's output is multiplied, digitally, by its total conductance when fresh over that now.
+        Whether drift is undone digitally. By default, it is with the balanced mapping, from reads of each tile. With
+        one scale for a matrix, True multiplies each array's output by its total conductance when fresh over that now.
     """
 
     nu: Fraction
     spread: Fraction = 0.0
     _: KW_ONLY
     t0: Positive = 20.0
-    compensate: bool = False
+    compensate: bool | None = None
     stage = Stage.AGE
 
     def apply(self, devices: Devices, rng: np.random.Generator) -> None:
@@ -38,7 +39,12 @@ class Drift(Effect, kind="Drift"):
 
 
 def drift(
-    devices: Devices, nu: Floats | float, spread: Floats | float, t0: float, compensate: bool, rng: np.random.Generator
+    devices: Devices,
+    nu: Floats | float,
+    spread: Floats | float,
+    t0: float,
+    compensate: bool | None,
+    rng: np.random.Generator,
 ) -> None:
     """Apply ``Drift``, with a mean and a spread of the exponent that may differ from device to device."""
     if devices.age == 0:

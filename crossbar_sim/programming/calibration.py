@@ -1,20 +1,28 @@
 """What calibration learns of an array's inputs."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import BeforeValidator, Field, InstanceOf
 
+from crossbar_sim.programming.profile import Profile
 from crossbar_sim.support.settings import Part, Positive, settings
 
 Floats = NDArray[np.float32]
 Outliers = tuple[tuple[Annotated[int, Field(ge=0)], Annotated[float, Field(ge=1)]], ...]
 
 
+def _as_profile(given: Any) -> Any:
+    return Profile.of(given) if isinstance(given, dict) else given
+
+
 @settings
 class Calibration(Part, kind="Calibration"):
     """The frozen ranges and tuning of one array. Pass one as ``calibration`` to reuse it, or to set ranges by hand.
+
+    Ranges that are set by hand hold for the whole matrix. With a ``profile``, each channel and each tile has its own,
+    in proportion to these two.
 
     Parameters
     ----------
@@ -29,6 +37,8 @@ class Calibration(Part, kind="Calibration"):
         Pairs of an input channel and a factor. The input is divided by it, and the channel's weights multiplied.
     output_outliers
         Pairs of a column and a factor. Its conductances are divided by it, and its digital sum multiplied.
+    profile
+        What the balanced mapping has learned of the inputs. It uses no gain, offset or outliers.
     """
 
     dac_range: Positive = 1.0
@@ -37,6 +47,10 @@ class Calibration(Part, kind="Calibration"):
     offset: float = 0.0
     input_outliers: Outliers = ()
     output_outliers: Outliers = ()
+    profile: Annotated[InstanceOf[Profile] | None, BeforeValidator(_as_profile)] = None
+
+    def _values(self) -> dict[str, Any]:
+        return super()._values() | {"profile": self.profile and self.profile.arrays()}
 
     def input_factors(self, channels: int) -> Floats:
         """``input_outliers`` as a factor for every channel."""

@@ -1,31 +1,36 @@
 """From weights to target conductances. ``reading.routes`` says how their planes are ordered, and turns them back."""
 
-from typing import NamedTuple
-
 import numpy as np
 from numpy.typing import NDArray
 
 from crossbar_sim.hardware import Hardware
 from crossbar_sim.programming.calibration import Calibration
 from crossbar_sim.programming.product import Product
+from crossbar_sim.programming.scales import Scales
 from crossbar_sim.reading.converters import Adc, Dac, top_code
 
 Floats = NDArray[np.float32]
 
 
-class Scales(NamedTuple):
-    """How an array's inputs, weights and currents are scaled to fit its converters and devices."""
-
-    dac: Dac
-    adcs: list[Adc]  # one for each slice, for currents in units of the conductance range
-    columns: Floats  # for each column, the weight that the whole conductance range stands for
-    peak: float  # the largest weight
+def dac_of(hardware: Hardware, calibration: Calibration, gains: Floats | None) -> Dac:
+    """The DAC, with digital ``gains`` on its channels."""
+    centres = calibration.profile.input_centres if calibration.profile and gains is not None else None
+    exact = not (hardware.dac_bits or hardware.adc_bits or hardware.all_effects)  # then centring would only round
+    return Dac(
+        top=top_code(hardware.dac_bits),
+        limit=calibration.dac_range,
+        gains=gains,
+        centres=None if exact or centres is None or not centres.any() else centres,
+        overflow=hardware.dac_overflow,
+        per_vector=hardware.input_scaling == "per-vector",
+        serial=hardware.bit_serial,
+    )
 
 
 def scaled(product: Product, hardware: Hardware, calibration: Calibration) -> tuple[Floats, Scales]:
     """The weights as fractions of the conductance range, and the scales that lead back from those.
 
-    The largest weight of the matrix, or of each column, takes the whole range.
+    The largest weight of the matrix, or of each column, takes the whole range. ``balancing`` has the default mapping.
     """
     weights = product.weights
     gains = None
@@ -38,26 +43,20 @@ def scaled(product: Product, hardware: Hardware, calibration: Calibration) -> tu
     columns = peaks if hardware.column_scales else np.full_like(peaks, peaks.max())
     columns = columns * calibration.output_factors(len(columns))
 
-    dac_range = calibration.dac_range if hardware.dac_bits else 1.0
     scales = Scales(
-        dac=Dac(
-            top=top_code(hardware.dac_bits),
-            limit=dac_range,
-            gains=gains,
-            overflow=hardware.dac_overflow,
-            serial=hardware.bit_serial,
-        ),
+        dac=dac_of(hardware, calibration, gains),
         adcs=[
             Adc(top=top_code(hardware.adc_bits), limit=one / peak) for one in calibration.adc_ranges(hardware.slices)
         ],
         columns=columns,
-        peak=peak,
     )
-    return np.divide(weights, np.where(columns > 0, columns, 1), order="C"), scales
+    return scales.divide(weights, hardware.tile[0]), scales
 
 
 def targets(fractions: Floats, hardware: Hardware) -> Floats:
     """The conductances that stand for ``fractions``, in siemens."""
+    if hardware.scaling == "balanced":
+        fractions = np.clip(fractions, -1, 1)
     if hardware.mapping == "offset":
         shares = fractions[None] * np.float32(0.5) + np.float32(0.5)
     else:  # one device holds the weight's size, and the other stays off

@@ -7,18 +7,21 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from crossbar_sim.hardware import Hardware
-from crossbar_sim.programming import mapping, writing
+from crossbar_sim.programming import balancing, mapping, writing
 from crossbar_sim.programming.calibration import Calibration
-from crossbar_sim.programming.mapping import Scales
 from crossbar_sim.programming.product import Product
+from crossbar_sim.programming.scales import Scales, by_tile_row
+from crossbar_sim.programming.trimming import Trims
 from crossbar_sim.programming.writing import Written
-from crossbar_sim.reading import circuit, path, routes
+from crossbar_sim.reading import circuit, path, routes, tiles
 from crossbar_sim.reading.converters import Dac
-from crossbar_sim.reading.packing import TrapClock
+from crossbar_sim.reading.packing import CommonWeights, Digital, Packing, TrapClock
 from crossbar_sim.reading.reader import Reader
 from crossbar_sim.support import immutable, seeds
 
 Floats = NDArray[np.float32]
+
+UNTRIMMED = Trims()
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -30,29 +33,34 @@ class Programmed:
     calibration: Calibration
     seed: int
     scales: Scales
+    aims: Floats | None  # the fractions that error feedback has the devices aim at
     written: Written
     wired: Floats  # the conductances as the converters see them through the wires
+    trims: Trims = UNTRIMMED
     correction: Floats | None = None  # (2, outputs): the gains and the offsets that retuning fitted
 
     @classmethod
     def of(
-        cls, product: Product, hardware: Hardware, calibration: Calibration, seed: int, written: Written | None = None
+        cls,
+        product: Product,
+        hardware: Hardware,
+        calibration: Calibration,
+        seed: int,
+        *,
+        scales: Scales,
+        aims: Floats | None,
+        written: Written,
     ) -> Self:
-        """Program an array, unless its devices are given as they were ``written`` earlier."""
-        groups = product.convolution.groups
-        fractions, scales = mapping.scaled(product, hardware, calibration)
-        if written is None:
-            targets = mapping.targets(fractions, hardware)
-            del fractions  # lowers the peak of memory
-            written = writing.write(targets, hardware, seed, groups)
+        """The array with these devices, whose wires are solved now."""
         return cls(
             product=product,
             hardware=hardware,
             calibration=calibration,
             seed=seed,
             scales=scales,
+            aims=aims,
             written=written,
-            wired=writing.through_wires(written.conductances, hardware, seed, groups),
+            wired=writing.through_wires(written.conductances, hardware, seed, product.convolution.groups),
         )
 
     def corrected(self, correction: ArrayLike | None) -> Self:
@@ -61,22 +69,50 @@ class Programmed:
             self, correction=None if correction is None else immutable.sealed(np.array(correction, np.float32))
         )
 
-    def targets(self) -> Floats:
-        """The conductances that the weights map to, before any effect."""
-        fractions, _ = mapping.scaled(self.product, self.hardware, self.calibration)
-        return mapping.targets(fractions, self.hardware)
+    def fractions(self) -> Floats:
+        """The weights as fractions of the conductance range."""
+        if self.scales.tiles is None:
+            return mapping.scaled(self.product, self.hardware, self.calibration)[0]
+        return balancing.fractions(self.product, self.scales, self.hardware.tile[0])
 
-    def gain_and_offset(self) -> tuple[NDArray, NDArray]:
-        """What takes each column's sum of fractions times inputs to its output, before the bias."""
+    def targets(self) -> Floats:
+        """The conductances that the devices are written towards, before any effect."""
+        return mapping.targets(self.fractions() if self.aims is None else self.aims, self.hardware)
+
+    def digital(self) -> Digital:
+        """What takes the sums of fractions times inputs to the output, before the bias."""
         gains, offsets = np.array([[1.0], [0.0]]) if self.correction is None else self.correction
-        tuned = self.scales.columns * (self.calibration.gain * self.written.gain)
-        return gains * tuned, gains * self.calibration.offset + offsets
+        trimmed = self.calibration.offset + (0 if self.trims.offsets is None else self.trims.offsets)
+        centres = self.scales.dac.centres
+        if centres is not None:
+            by_row = self.product.convolution.by_row(centres)[None]
+            trimmed = trimmed + tiles.multiply(by_row, self.product.weights)[0]
+        common = None
+        if self.scales.common is not None:
+            assert self.scales.dac.gains is not None
+            common = CommonWeights(self.scales.common / self.scales.dac.gains, np.reciprocal(self.scales.columns))
+        return Digital(
+            common=common,
+            gains=gains * (self.scales.columns * (self.calibration.gain * self.written.gain)),
+            offsets=gains * trimmed + offsets,
+            scales=1.0 if self.scales.tiles is None else self.scales.tiles,
+            trims=1.0 if self.trims.gains is None else self.trims.gains,
+        )
 
     def effective_weights(self) -> Floats:
         """The matrix that the array multiplies by, apart from its converters and read noise."""
         matrix = routes.fractions(self.wired, self.hardware)
-        gains, _ = self.gain_and_offset()
-        matrix *= gains.astype(np.float32)
+        digital = self.digital()
+        scales = np.atleast_2d(digital.gains * digital.scales)
+        factors = (scales * digital.trims).astype(np.float32)
+        # Trims act on the ADCs' codes, before digital logic takes its offset off.
+        shifts = (scales * (digital.trims - 1) * routes.digital_offset(self.hardware)).astype(np.float32)
+        for (rows, factor), shift in zip(by_tile_row(len(matrix), self.hardware.tile[0], factors), shifts, strict=True):
+            matrix[rows] *= factor
+            if shift.any():
+                matrix[rows] += shift
+        if digital.common:
+            matrix += np.outer(digital.common.rows, digital.common.columns * digital.gains)
         input_gains = self.scales.dac.gains
         return matrix if input_gains is None else self.product.convolution.scale_inputs(matrix, input_gains)
 
@@ -88,24 +124,19 @@ class Programmed:
             return dac
         return replace(dac, curve=path.tabulated(current, dac.top, self.hardware.v_read))
 
-    def reader(self) -> Reader:
-        """Pack the array for reading."""
-        packing = circuit.connect(
-            self.wired,
-            self.hardware,
-            self.product.convolution,
-            dac=self.dac(),
-            adcs=self.scales.adcs,
-            noise=self.written.noise,
+    def packing(self) -> Packing:
+        """The devices, connected to their converters."""
+        convolution, noise = self.product.convolution, self.written.noise
+        return circuit.connect(
+            self.wired, self.hardware, convolution, dac=self.dac(), adcs=self.scales.adcs, noise=noise
         )
-        gains, offsets = self.gain_and_offset()
-        if self.product.bias is not None:
-            offsets = offsets + self.product.bias
-        return Reader(packing, gains=gains, offsets=offsets, clock=self._trap_clock())
 
-    def analog_reader(self) -> Reader:
-        """What reaches the ADCs, before read noise."""
-        return Reader(circuit.connect(self.wired, self.hardware, self.product.convolution, dac=self.dac()))
+    def reader(self, packing: Packing | None = None) -> Reader:
+        """Pack the array for reading."""
+        digital = self.digital()
+        if self.product.bias is not None:
+            digital = digital._replace(offsets=digital.offsets + self.product.bias)
+        return Reader(packing or self.packing(), digital, self._trap_clock())
 
     def _trap_clock(self) -> TrapClock | None:
         if not self.written.noise.traps.size:

@@ -1,15 +1,20 @@
 """The stored form of a programmed array, which files, ``state_dict`` and pickles all hold."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from crossbar_sim.hardware import Hardware
+from crossbar_sim.programming import balancing, mapping
 from crossbar_sim.programming.calibration import Calibration
 from crossbar_sim.programming.product import Product
+from crossbar_sim.programming.profile import Profile
 from crossbar_sim.programming.programmed import Programmed
+from crossbar_sim.programming.scales import Scales
+from crossbar_sim.programming.trimming import Trims
 from crossbar_sim.programming.writing import WriteSummary, Written
 from crossbar_sim.reading.circuit import DeviceNoise
 from crossbar_sim.reading.convolution import Convolution
@@ -18,16 +23,19 @@ from crossbar_sim.support.settings import Part
 
 Fields = dict[str, Any]
 
+PROFILE = "profile."
+
 _SETTINGS: dict[str, type[Part]] = {"hardware": Hardware, "convolution": Convolution, "calibration": Calibration}
 
 
 def take_apart(programmed: Programmed, reads: int) -> tuple[Fields, storage.Arrays]:
     """An array that has been read so often, as its settings and numbers, and its arrays."""
     product, written = programmed.product, programmed.written
+    profile, scales = programmed.calibration.profile, programmed.scales
     fields = {
         "hardware": programmed.hardware,
         "convolution": product.convolution,
-        "calibration": programmed.calibration,
+        "calibration": programmed.calibration.replace(profile=None) if profile else programmed.calibration,
         "seed": int(programmed.seed),
         "reads": int(reads),
         "gain": written.gain,
@@ -39,8 +47,16 @@ def take_apart(programmed: Programmed, reads: int) -> tuple[Fields, storage.Arra
         "correction": programmed.correction,
         "conductances": written.conductances,
         "stuck": written.stuck,
+        "aims": programmed.aims,
+        "trim_gains": programmed.trims.gains,
+        "trim_offsets": programmed.trims.offsets,
         "read_variance": written.noise.variance,
     }
+    arrays |= {PROFILE + name: array for name, array in (profile.arrays() if profile else {}).items()}
+    if scales.tiles is not None:  # so the chip stays the same, whatever scales a later version would choose
+        arrays |= {"column_scales": scales.columns, "tile_scales": scales.tiles, "input_gains": scales.dac.gains}
+        arrays["common_weights"] = scales.common
+        arrays["adc_limits"] = np.array([adc.limit for adc in scales.adcs]) if scales.adcs[0].top else None
     if written.noise.traps.size:
         arrays |= {"traps": written.noise.traps, "trap_depths": written.noise.trap_depths}
     return fields, {name: array for name, array in arrays.items() if array is not None}
@@ -64,9 +80,31 @@ def put_together(fields: Fields, arrays: Mapping[str, NDArray]) -> tuple[Program
         gain=float(fields["gain"]),
         writes=WriteSummary(*fields["writes"]),
     )
-    programmed = Programmed.of(product, fields["hardware"], fields["calibration"], fields["seed"], written)
-    if "correction" in arrays:
-        programmed = programmed.corrected(_checked(arrays, "correction", (2, shape[-1])))
+    hardware, calibration = fields["hardware"], fields["calibration"]
+    if profile := {name.removeprefix(PROFILE): arrays[name] for name in arrays if name.startswith(PROFILE)}:
+        calibration = calibration.replace(profile=Profile.of(profile))
+    by_tile = -(-shape[1] // hardware.tile[0]), shape[2]
+
+    def optional(name: str, expected: tuple[int, ...]) -> NDArray | None:
+        return _checked(arrays, name, expected) if name in arrays else None
+
+    if "tile_scales" in arrays:
+        limits = optional("adc_limits", (hardware.slices, *by_tile))
+        scales = Scales(
+            dac=mapping.dac_of(hardware, calibration, optional("input_gains", (product.channels,))),
+            adcs=balancing.adcs_of(hardware, limits),
+            columns=_checked(arrays, "column_scales", shape[2:]),
+            tiles=_checked(arrays, "tile_scales", by_tile),
+            common=optional("common_weights", shape[1:2]),
+        )
+    else:
+        _, scales = mapping.scaled(product, hardware, calibration)
+    aims = optional("aims", product.shape)
+    programmed = replace(
+        Programmed.of(product, hardware, calibration, fields["seed"], scales=scales, aims=aims, written=written),
+        trims=Trims(gains=optional("trim_gains", by_tile), offsets=optional("trim_offsets", shape[2:])),
+        correction=optional("correction", (2, shape[2])),
+    )
     return programmed, int(fields["reads"])
 
 

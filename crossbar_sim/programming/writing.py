@@ -11,6 +11,7 @@ from crossbar_sim.effects import Devices, Stage
 from crossbar_sim.effects.base import with_streams
 from crossbar_sim.hardware import Hardware
 from crossbar_sim.programming import inspection
+from crossbar_sim.reading import path
 from crossbar_sim.reading.circuit import DeviceNoise
 from crossbar_sim.support import immutable
 
@@ -62,7 +63,8 @@ def write(targets: Floats, hardware: Hardware, seed: int, groups: int) -> Writte
     devices = nominal_devices(targets, hardware, groups)
     _apply(Stage.WINDOW, devices, hardware, seed)
     _apply(Stage.FAULTS, devices, hardware, seed)
-    if hardware.fault_aware and devices.stuck.any():
+    knows_faults = hardware.fault_aware or (hardware.error_feedback and hardware.mapping == "differential")
+    if knows_faults and devices.stuck.any():
         _offset_faults(devices)
     _apply(Stage.LEVELS, devices, hardware, seed)
     summary = _pulse(devices, hardware, seed)
@@ -154,3 +156,14 @@ def _pulse(devices: Devices, hardware: Hardware, seed: int) -> WriteSummary:
     return WriteSummary(
         devices=initial.size, pulses=int(result.pulses.sum()), unconverged=missed, seconds=float(result.duration.sum())
     )
+
+
+def as_read(wired: Floats, noise: DeviceNoise, hardware: Hardware, seed: int) -> tuple[Floats, Floats]:
+    """The mean of each conductance over many reads, and its relative variance, with telegraph noise taken in."""
+    if not noise.traps.size:
+        return wired, noise.variance
+    filled, empty = path.read_path(hardware, seed).dwell or (1, 1)
+    duty = filled / (filled + empty)
+    depths = np.zeros(wired.shape, np.float32)
+    depths.put(noise.traps, noise.trap_depths)
+    return wired * (1 - duty * depths), noise.variance + depths**2 * (duty * (1 - duty))

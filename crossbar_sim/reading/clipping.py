@@ -26,7 +26,7 @@ class ClippingAlarm:
         """Warn if ``dac`` cuts off much of ``x``."""
         if self.silent:
             return
-        levels = np.multiply(x, dac.scales, dtype=np.float64)
+        levels = np.multiply(x, dac.scales, dtype=np.float64) - dac.shifts
         lost = np.linalg.norm(levels - levels.clip(-dac.top, dac.top)) / np.linalg.norm(levels)
         share = np.mean(np.abs(levels) > dac.top + 0.5)
         if lost > HARMFUL and share > 2 * dac.overflow:

@@ -1,9 +1,11 @@
 """How a convolution's patches reach the rows of a crossbar."""
 
 import math
+from collections.abc import Iterator
 from typing import Annotated
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from pydantic import Field
 
@@ -58,6 +60,30 @@ class Convolution(Part, kind="Convolution"):
         """``matrix`` with each entry multiplied by the factor of the input channel that it reads."""
         by_group = factors.reshape(self.groups, -1).T[:, :, None]
         return (matrix.reshape(math.prod(self.kernel), *by_group.shape[:2], -1) * by_group).reshape(matrix.shape)
+
+    def by_row(self, values: NDArray) -> NDArray:
+        """From a value for each channel to one for each row of each group: (groups, inputs)."""
+        return np.tile(values.reshape(self.groups, -1), math.prod(self.kernel))
+
+    def patches(self, x: NDArray, samples: int = 1 << 12) -> Iterator[NDArray]:
+        """The patches of an input, about ``samples`` at a time, as (patches, groups, inputs)."""
+        axes = len(self.kernel)
+        images = x.reshape(-1, *x.shape[-axes - 1 :])
+        if not axes:
+            for first in range(0, len(images), samples):
+                yield images[first : first + samples].reshape(-1, self.groups, x.shape[-1] // self.groups)
+            return
+        spans = [(taps - 1) * gap + 1 for taps, gap in zip(self.kernel, self.dilation, strict=True)]
+        steps = tuple(slice(None, None, step) for step in (1, *self.stride, 1, *self.dilation))
+        pixels = math.prod(x.shape[-axes - 1 : -1]) // math.prod(self.stride)
+        for part in np.array_split(images, min(len(images), 1 + len(images) * pixels // samples) or 1):
+            padded = np.pad(part, [(0, 0), *self.padding, (0, 0)])
+            windows = sliding_window_view(padded, spans, tuple(range(1, axes + 1)))[steps]
+            by_group = windows.reshape(*windows.shape[: axes + 1], self.groups, -1, *self.kernel)
+            ordered = np.moveaxis(by_group, axes + 2, -1)  # a row for each tap and channel, channels fastest
+            lines = max(1, samples * ordered.shape[1] // max(math.prod(ordered.shape[: axes + 1]), 1))
+            for first in range(0, ordered.shape[1], lines):
+                yield ordered[:, first : first + lines].reshape(-1, self.groups, math.prod(ordered.shape[axes + 2 :]))
 
     def run(self, channels: int) -> int:
         """How many consecutive rows read neighbouring codes."""

@@ -1,7 +1,7 @@
 """Packing matrices, their converters and their noise into the tables of the read kernel."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -34,6 +34,23 @@ class TrapClock(NamedTuple):
     empty: float
 
 
+class CommonWeights(NamedTuple):
+    """The matrix ``outer(rows, columns)``, which digital logic applies to the DAC's codes, beside the devices' own."""
+
+    rows: Floats
+    columns: Floats
+
+
+class Digital(NamedTuple):
+    """What digital logic does with the ADCs' codes. Each may be one number."""
+
+    gains: Any = 1.0  # (outputs,)
+    offsets: Any = 0.0  # (outputs,)
+    scales: Any = 1.0  # (rows of tiles, outputs)
+    trims: Any = 1.0  # (rows of tiles, outputs)
+    common: CommonWeights | None = None
+
+
 class Term(NamedTuple):
     """A matrix whose tile columns each have an ADC, and the weight of their codes in the digital sum."""
 
@@ -47,8 +64,9 @@ class Term(NamedTuple):
 class Packing:
     """Lays terms out for the kernel, which computes:
 
-        gains * (sum over terms and tiles of weight * adc(dac(x) @ matrix + noise) - digital_offset * sum of dac(x))
-        + offsets
+        gains * sum over tiles of scale * (trim * sum over terms of weight * adc(dac(x) @ matrix + noise)
+                                           - digital_offset * sum of dac(x))
+        + gains * dac(x) @ common + offsets
 
     Where the converters allow it, matrices are held in 16-bit fixed point, and otherwise in float32.
     """
@@ -84,15 +102,19 @@ class Packing:
         )
         self.units = [_peak(term.matrix) / FIXED_POINT if self.integer else 1.0 for term in terms]
 
-    def packed(self, gains: ArrayLike, offsets: ArrayLike) -> layout.Packed:
-        """All the tables but those of the traps. ``gains`` and ``offsets`` are one value, or one for each column."""
+    def packed(self, digital: Digital) -> layout.Packed:
+        """All the tables but those of the traps."""
         terms, dac, plan = self.terms, self.dac, self.plan
         weights = layout.pack([self._entries(t.matrix, unit) for t, unit in zip(terms, self.units, strict=True)], plan)
 
-        # The digital sum counts in codes of the first term's ADC.
-        adc_scales = np.array([one.adc.scale for one in terms])
+        # Each of these is (terms, tiles, outputs). The digital sum counts in codes of the first term's finest ADC.
+        shape = self.tiles, self.outputs
+        adc_scales = np.array([np.broadcast_to(one.adc.scale, shape) for one in terms], np.float64)
+        finest = adc_scales[0].max()
         codes_per_product = adc_scales / (1 / dac.limit if dac.serial else dac.scale)
-        significance = np.array([one.weight for one in terms]) * adc_scales[0] / adc_scales
+        term_weights = np.array([one.weight for one in terms])[:, None, None]
+        significance = term_weights * finest / adc_scales * digital.scales * digital.trims
+
         term, tile, bit = np.indices((len(terms), self.tiles, self.bits)).reshape(3, -1)  # of each pass
         passes = records(
             layout.PASS,
@@ -100,36 +122,54 @@ class Packing:
             end_step=plan.tile_steps[tile + 1],
             matrix_start=term * (weights.size // len(terms)),
             bit=bit,
-            scale=(codes_per_product * self.units)[term],
-            weight=significance[term] * (2.0**bit / dac.top if dac.serial else 1),
         )
+        codes_per_unit = codes_per_product[term, tile] * np.array(self.units)[term, None]
+        code_weights = significance[term, tile] * (2.0 ** bit[:, None] / dac.top if dac.serial else 1)
+        row_weights, sum_weights = self._digital_sum(digital, finest / dac.scale)
 
         variances = weights[:0]
         sigmas = np.zeros((1, 1))
         if noises := [self._variances(one.variances) for one in terms if one.variances is not None]:
             variances = layout.pack([entries for entries, _ in noises], plan)
-            sigmas = np.sqrt([units for _, units in noises])[term, tile] * codes_per_product[term, None]
-        ones = np.broadcast_to(plan.rows[:, None] >= 0, (len(plan.rows), LANES, plan.rows.shape[1]))
+            sigmas = np.sqrt([units for _, units in noises])[term, tile] * codes_per_product[term, tile]
+        run = -(-RUN // self.channels), self.channels
         return layout.Packed(
             weights=weights,
             variances=variances,
             sigmas=self._by_column(sigmas, len(sigmas)),
-            gains=self._by_column(np.divide(gains, adc_scales[0], dtype=np.float64)),
-            offsets=self._by_column(offsets),
+            scales=self._by_column(codes_per_unit, len(passes)),
+            code_weights=self._by_column(code_weights, len(passes)),
+            gains=self._by_column(np.divide(digital.gains, finest, dtype=np.float64)),
+            offsets=self._by_column(digital.offsets),
             passes=passes,
             vectors=plan.vectors,
             panels=plan.panels,
-            dac_scales=np.full((-(-RUN // self.channels), self.channels), dac.scales).ravel(),
+            dac_scales=np.full(run, dac.scales).ravel(),
+            dac_shifts=np.full(run, dac.shifts).ravel(),
             curve=np.zeros(0, np.float32) if dac.curve is None else dac.curve,
-            ones=ones.astype(weights.dtype).ravel() if self.digital_offset else None,
+            row_weights=row_weights,
             tile_steps=plan.tile_steps,
-            ones_weight=-self.digital_offset * float(adc_scales[0]) / dac.scale,
+            sum_weights=sum_weights,
             code_plane=dac.serial_bits or int(dac.curve is not None),
             dac_top=float(dac.top),
             adc_top=float(terms[0].adc.top),
             serial_bits=dac.serial_bits,
             diagonal=plan.diagonal or None,
         )
+
+    def _digital_sum(self, digital: Digital, per_code: float) -> tuple[NDArray | None, Floats | None]:
+        """The tables for what digital logic computes from the DAC's codes alone, if anything."""
+        if digital.common:
+            unit = _peak(digital.common.rows) / FIXED_POINT if self.integer else 1.0
+            rows, weights = self._entries(digital.common.rows, unit), unit * digital.common.columns
+        elif self.digital_offset:
+            rows, weights = np.ones(self.inputs), -self.digital_offset * digital.scales
+        else:
+            return None, None
+        by_step = np.where(self.plan.rows >= 0, rows[self.plan.rows], 0).astype(
+            np.int16 if self.integer else np.float32
+        )
+        return np.repeat(by_step[:, None], LANES, axis=1).ravel(), self._by_column(weights * per_code, self.tiles)
 
     def traps(self, clock: TrapClock) -> telegraph.Traps:
         """The terms' traps, sorted by the tile column that they add to."""

@@ -1,12 +1,11 @@
 """Feeds inputs to the read kernel."""
 
-import copy
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from crossbar_sim.kernels import layout
 from crossbar_sim.kernels.gates import GATES
@@ -17,7 +16,7 @@ from crossbar_sim.kernels.threads import launch
 from crossbar_sim.reading import clipping
 from crossbar_sim.reading.converters import Dac
 from crossbar_sim.reading.convolution import Convolution
-from crossbar_sim.reading.packing import Packing, Term, TrapClock
+from crossbar_sim.reading.packing import Digital, Packing, Term, TrapClock
 from crossbar_sim.support import checks
 
 Floats = NDArray[np.float32]
@@ -36,25 +35,25 @@ class Reads(NamedTuple):
 
 
 UNCOUNTED = Reads()
+PLAIN = Digital()
 
 
 class Reader:
     """Computes a ``Packing``'s formula, for any number of inputs. Nothing that a read does changes its results."""
 
-    def __init__(
-        self, packing: Packing, *, gains: ArrayLike = 1.0, offsets: ArrayLike = 0.0, clock: TrapClock | None = None
-    ) -> None:
+    def __init__(self, packing: Packing, digital: Digital = PLAIN, clock: TrapClock | None = None) -> None:
         self.convolution = packing.convolution
         self.channels, self.outputs = packing.channels, packing.outputs
         self.dac = packing.dac
-        self.packed = packing.packed(gains, offsets)
+        self.scales_vectors = self.dac.per_vector and self.dac.top > 0
+        self.packed = packing.packed(digital._replace(offsets=0.0) if self.scales_vectors else digital)
+        self.offsets = np.asarray(digital.offsets, np.float32)  # which must not be scaled with a vector
         self.traps = packing.traps(clock) if clock else None
         self.noisy = packing.noisy
         self.repeats = not (self.noisy or self.traps)  # whether an input always gives the same output
-        self.terms = len(packing.terms)
         self.rows = packing.plan.rows
         self.tile_rows = packing.tile_rows
-        self.products = packing.terms[0].matrix.size * self.terms * packing.bits  # in one read
+        self.products = packing.terms[0].matrix.size * len(packing.terms) * packing.bits  # in one read
         self._gathers: dict[tuple[int, ...], tuple[layout.Gather, tuple[int, ...]]] = {}
         self._latest = 0, self.traps  # a read, and the traps as they were then
 
@@ -69,16 +68,6 @@ class Reader:
         if outputs:
             images = x.reshape(-1, *x.shape[-len(self.convolution.kernel) - 1 :])
             yield from np.array_split(images, min(len(images), 1 + outputs // CHUNK))
-
-    def currents(self, x: NDArray) -> Iterator[tuple[int, Floats]]:
-        """For each part of ``x`` and each pass: the index of its term, and its output alone, unweighted."""
-        single = copy.copy(self)
-        passes = self.packed.passes.copy()
-        passes["weight"] = 1
-        for chunk in self.chunks(x):
-            for at in range(len(passes)):
-                single.packed = self.packed._replace(passes=passes[at : at + 1], ones=None)
-                yield at * self.terms // len(passes), single(chunk)
 
     def count(self, shape: tuple[int, ...]) -> int:
         """The reads that an input of ``shape`` takes: one for each patch."""
@@ -96,6 +85,7 @@ class Reader:
     def __call__(self, x: NDArray, reads: Reads = UNCOUNTED) -> Floats:
         """Read ``x``, (..., *size, channels)."""
         batch, size = self.convolution.split(x.shape, self.channels)
+        x, sizes = self.dac.filled(x, len(size) + 1) if self.scales_vectors else (x, None)
         gather, output = self.gather(size)
         images = math.prod(batch)
         lines = len(gather.lines)
@@ -109,7 +99,11 @@ class Reader:
             excess = launch(read, flat, *self._arguments(gather, reads), out, parallel=self._worth_sharing(len(out)))
             if excess and self.is_suspicious(excess, x.size):
                 self.check_input(x, reads)
-        return out.reshape(*batch, *output, self.outputs)
+        y = out.reshape(*batch, *output, self.outputs)
+        if sizes is not None:
+            y *= sizes
+            y += self.offsets
+        return y
 
     def recur(self, gates: str, drives: Floats, steps: NDArray[np.int64], state: Floats, reads: Reads) -> Floats:
         """Feed the array's output back to it through ``GATES[gates]``, as ``kernels.recurrence.recur`` describes."""

@@ -90,7 +90,9 @@ def hardware_at(base: Hardware, point: Mapping[str, Any]) -> Hardware:
         else:
             old = presets.device(table[head]) if head == "device" and isinstance(table[head], str) else table[head]
             table[head] = _with(old, rest, value)
-    return type(base).from_table(table)
+    swept = dict.fromkeys(head for (head, *_), _ in changes)
+    implied = {name: value for name, value in Hardware._implied(swept).items() if name not in swept}
+    return type(base).from_table(table | implied)
 
 
 def _with(old: Any, path: list[str], value: Any) -> Any:

@@ -12,7 +12,7 @@ from crossbar_sim.analysis.costs import UnitCosts
 from crossbar_sim.hardware import Hardware
 from crossbar_sim.studies import grid
 from crossbar_sim.support import seeds
-from crossbar_sim.support.settings import Count, Part, encode, explain, settings
+from crossbar_sim.support.settings import Count, Part, explain, settings
 
 MOST_CHIPS = 1_000_000  # over all points
 
@@ -101,9 +101,10 @@ class Study(Part, kind="Study"):
         """The seed with which ``convert`` makes chip number ``chip``, from 0, at any point."""
         return seeds.derive(self.seed, "chip", chip)
 
-    def to_table(self) -> dict[str, Any]:
-        axes = {name: encode(values) for name, values in self.grid.items()}
-        return super().to_table() | {"grid": axes}
+    @classmethod
+    def from_format_1(cls, table: dict[str, Any]) -> dict[str, Any]:
+        hardware = table.get("hardware", {})
+        return table | {"hardware": Hardware.from_format_1(hardware)} if isinstance(hardware, dict) else table
 
     @classmethod
     def _with_files(cls, table: dict[str, Any], folder: Path) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self, SupportsIndex, TypeVar, cast, dataclass_transform, get_args
 
+import numpy as np
 import pydantic
 import tomli_w
 from pydantic_core import ArgsKwargs
@@ -17,7 +18,7 @@ from pydantic_core import ArgsKwargs
 from crossbar_sim import pickles
 from crossbar_sim.support import files, kinds
 
-FORMAT = 1
+FORMAT = 2
 
 T = TypeVar("T")
 
@@ -78,8 +79,16 @@ class Part:
         with _explaining_toml(text):
             if not (table := tomllib.loads(text)):
                 raise ValueError("the file is empty: give it at least one setting")
-            _check_format(table.pop("format", FORMAT))
+            version = table.pop("format", FORMAT)
+            _check_format(version)
+            if version == 1:
+                table = cls.from_format_1(table)
             return cls.from_table(cls._with_files(table, folder))
+
+    @classmethod
+    def from_format_1(cls, table: dict[str, Any]) -> dict[str, Any]:
+        """A table of format 1, as one that means the same today. Most classes have not changed."""
+        return table
 
     @classmethod
     def _with_files(cls, table: dict[str, Any], folder: Path) -> dict[str, Any]:
@@ -128,8 +137,8 @@ def _explaining_toml(text: str) -> Iterator[None]:
 
 
 def _check_format(version: object) -> None:
-    if version != FORMAT:
-        raise ValueError(f"format = {version!r}, but this version of crossbar-sim reads format {FORMAT}")
+    if version not in range(1, FORMAT + 1):
+        raise ValueError(f"format = {version!r}, but this version of crossbar-sim reads formats 1 to {FORMAT}")
 
 
 def _public_name(cls: type) -> str | None:
@@ -155,6 +164,10 @@ def encode(value: Any) -> Any:
         return value.to_table()
     if isinstance(value, tuple | list):
         return [encode(item) for item in value]
+    if isinstance(value, dict):
+        return {name: encode(item) for name, item in value.items()}
+    if isinstance(value, np.ndarray):
+        return value.tolist()
     return "none" if value is None else value
 
 
@@ -185,7 +198,7 @@ def _name_arguments(cls: type, given: Any) -> Any:
     named, keywords = dict(zip(names, given.args, strict=False)), given.kwargs or {}
     if len(given.args) > len(names) or named.keys() & keywords.keys():
         return given
-    return ArgsKwargs((), named | keywords)
+    return ArgsKwargs((), getattr(cls, "_implied", dict)(named | keywords))
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from crossbar_sim.support import files, immutable
 from crossbar_sim.support.settings import explain
 
-FORMAT = 1
+FORMAT = 2
 
 Arrays = dict[str, NDArray]
 
@@ -31,8 +31,8 @@ def describe(kind: str, fields: dict[str, Any]) -> NDArray[np.uint8]:
 
 def check_format(version: object) -> None:
     """Refuse what a later version stored."""
-    if version != FORMAT:
-        raise ValueError(f"it has format {version!r}, but this version reads {FORMAT}: upgrade crossbar-sim")
+    if version not in range(1, FORMAT + 1):
+        raise ValueError(f"it has format {version!r}, but this version reads up to {FORMAT}: upgrade crossbar-sim")
 
 
 @contextmanager

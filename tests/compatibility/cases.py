@@ -69,7 +69,7 @@ def crossbar(design):
     x, convolution = rng.normal(size=(20, 12)) * np.r_[30, np.ones(11)], None
     if design == "convolution":
         x, convolution = rng.normal(size=(3, 4, 4, 6)), xs.Convolution((2, 2), padding=((1, 0), (0, 1)), groups=2)
-    hardware = xs.Hardware(tile=(8, 4), **DESIGNS[design])
+    hardware = xs.Hardware(scaling="matrix", tile=(8, 4), **DESIGNS[design])
     array = xs.Crossbar(weights, hardware, calibration=x, bias=bias, seed=3, convolution=convolution)
     if design in ("faulty", "convolution"):
         array = array.retune(x, per_column=True)
@@ -120,7 +120,7 @@ def chip():
     torch.manual_seed(0)
     model, x = Everything(), torch.randn(16, 2, 5)
     model(x)
-    hardware = xs.Hardware(effects=FAULTY, age=10)
+    hardware = xs.Hardware(scaling="matrix", effects=FAULTY, age=10)
     options = {"overrides": {"head": hardware.replace(adc_bits=6)}, "digital": "spare", "fold_batchnorm": True}
     converted = xs.models.retune(xs.convert(model, hardware, calibration=x, seed=2, **options), x)
     converted(x)
@@ -143,7 +143,7 @@ def chip_behaviour(converted, x):
 def settings():
     """One of each public class of settings."""
     return {
-        **{design: xs.Hardware(tile=(8, 4), **fields) for design, fields in DESIGNS.items()},
+        **{design: xs.Hardware(scaling="matrix", tile=(8, 4), **fields) for design, fields in DESIGNS.items()},
         "calibration": xs.Calibration(2.0, (3.0, 4.0), 1.1, 0.1, ((1, 2.0),), ((0, 3.0),)),
         "window": xs.Convolution((3, 3), (2, 1), groups=2),
         "unit-costs": xs.UnitCosts(read_time=2e-8),
@@ -151,7 +151,12 @@ def settings():
         "prodromakis": xs.Prodromakis(2.0),
         "kvatinsky": xs.Kvatinsky(w_c=0.2),
         "training": xs.models.Recipe(epochs=5),
-        "study": xs.studies.Study(grid={"adc_bits": [4, 8], "Variation.sigma": [0.1]}, chips=2, costs=True),
+        "study": xs.studies.Study(
+            hardware=xs.Hardware(scaling="matrix"),
+            grid={"adc_bits": [4, 8], "Variation.sigma": [0.1]},
+            chips=2,
+            costs=True,
+        ),
         "templates": xs.cellular.Recipe.default("segment"),
     }
 

@@ -45,7 +45,7 @@ def test_with_fine_converters_every_design_gives_the_rounded_product(design):
 
 
 def test_slices_hold_the_digits_of_a_weight():
-    array = xs.Crossbar([[255, -0b10_01_11_00]], xs.Hardware.ideal(slices=4, slice_bits=2))
+    array = xs.Crossbar([[255, -0b10_01_11_00]], xs.Hardware.ideal(scaling="matrix", slices=4, slice_bits=2))
     digits = (np.array(array.conductances)[:, 0] - DEVICE.g_off) / (DEVICE.g_on - DEVICE.g_off) * 3
     np.testing.assert_allclose(digits.T, [[3, 3, 3, 3, 0, 0, 0, 0], [0, 0, 0, 0, 2, 1, 3, 0]], atol=1e-5)
 

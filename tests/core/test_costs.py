@@ -24,7 +24,7 @@ def costs(x, **fields):
     return xs.array_costs(array, x, UNITS)
 
 
-def test_the_default_design():
+def test_ranges_set_by_hand():
     # One input at 0.3 V and one at 0 V. Each pair has 10 mS + 0.4 mS: 0.09 V^2 * 624 S * 10 ns / 2 = 280.8 nJ.
     assert costs([[-127] * 300, [0] * 300])._asdict() == pytest.approx(
         {
@@ -35,6 +35,9 @@ def test_the_default_design():
             "dac_energy": 153.6e-12,
             "adc_energy": 1536e-12,
             "digital_energy": 60e-12,
+            "multiplications": 0,
+            "trim_reads": 0,
+            "verify_reads": 0,
             "energy": 282.5496e-9,
             "latency": 26e-9,
             "area": 6 * (3276.8 + 32768 + 20480) * 1e-12,  # 2 * 128^2 cells, 128 DACs and 8 ADCs of 256 levels
@@ -42,6 +45,17 @@ def test_the_default_design():
         rel=1e-5,
         abs=0,
     )
+
+
+def test_the_mappings_digital_helpers_are_counted(rng):
+    x = rng.normal(size=(50, 300))
+    hardware = xs.Hardware(effects=[xs.Variation(0.05)], error_feedback=True)
+    array = xs.Crossbar(rng.normal(size=(300, 200)), hardware.replace(error_feedback=False), calibration=x)
+    found = xs.array_costs(array, x, UNITS)
+    assert found.multiplications == 300 + 600  # a gain for each input, and a scale for each column of each tile
+    assert found.digital_energy == pytest.approx(900 * UNITS.multiply_energy + (600 + 200) * 1e-13, abs=0)
+    assert (found.trim_reads, found.verify_reads) == (8 + 16, 0)
+    assert xs.array_costs(xs.Crossbar(array.weights, hardware, calibration=x), x).verify_reads == 8 * 120_000
 
 
 def test_two_slices_serial_inputs_and_digital_subtraction():
@@ -53,7 +67,7 @@ def test_two_slices_serial_inputs_and_digital_subtraction():
 
 def test_a_network_is_costed_for_each_layer_and_inference():
     model, x = xs.models.lenet(), torch.rand(6, 1, 28, 28)
-    chip = xs.convert(model, calibration=x)
+    chip = xs.convert(model, xs.Hardware.preset("naive"), calibration=x)
     table = xs.models.costs(chip, list(x.split(4)), UNITS)
     assert table["reads"].to_dict() == {"conv1": 576, "conv2": 64, "fc1": 1, "fc2": 1}
     assert table["adc_conversions"].tolist() == [576 * 20, 64 * 50 * 4, 500 * 7, 10 * 4]

@@ -40,8 +40,8 @@ def test_a_sample_does_not_depend_on_its_batch(weights, x):
     np.testing.assert_array_equal(array(x[0]), array([x[0], 20 * x[1]])[0])
 
 
-def test_the_mapping_is_naive(weights, x):
-    array, device = xs.Crossbar(weights, calibration=x), xs.Hardware().device
+def test_the_naive_mapping_has_one_scale(weights, x):
+    array, device = xs.Crossbar(weights, xs.Hardware.preset("naive"), calibration=x), xs.Hardware().device
     for found, sign in zip(array.conductances, (1, -1), strict=True):
         wanted = device.g_off + (device.g_on - device.g_off) * np.maximum(sign * weights, 0) / np.abs(weights).max()
         np.testing.assert_allclose(found, wanted, rtol=1e-5)
@@ -83,7 +83,8 @@ def test_channels_that_fire_rarely_are_not_taken_for_outliers(rng):
 
 
 def test_retuning_undoes_a_loss_of_gain_and_stays_with_its_chip(weights, x):
-    array = xs.Crossbar(weights, xs.Hardware(effects=[xs.Retention(473, spread=0)]), calibration=x, bias=np.zeros(50))
+    hardware = xs.Hardware(effects=[xs.Retention(473, spread=0)], compensate_drift=False)
+    array = xs.Crossbar(weights, hardware, calibration=x, bias=np.zeros(50))
     old = array.aged(5e4)
     retuned = old.retune(x)
     assert error(old.retune(x, per_column=True), x) < error(retuned, x) < error(old, x) / 2

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::crossbar_sim.WriteWarning")
 
 
 def chip(*effects, weights=RANDOM, seed=0, **fields):
-    return xs.Crossbar(weights, xs.Hardware.ideal(effects=effects, **fields), seed=seed)
+    return xs.Crossbar(weights, xs.Hardware.ideal(scaling="matrix", effects=effects, **fields), seed=seed)
 
 
 def test_four_levels_are_evenly_spaced_and_nearest():

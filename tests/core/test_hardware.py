@@ -44,6 +44,10 @@ CHANGES = {
         "bit_serial": True,
         "mapping": "offset",
         "subtraction": "digital",
+        "scaling": "matrix",
+        "compensate_drift": False,
+        "error_feedback": True,
+        "input_scaling": "per-vector",
     },
     xs.WriteVerify: {
         "tolerance": 0.05,
@@ -94,7 +98,9 @@ def test_toml_round_trip(hardware, tmp_path):
 
 
 def test_a_file_of_format_1_opens():
-    assert xs.Hardware.load(Path(__file__).parent.parent / "stored" / "hardware-1.toml") == BUSY
+    assert xs.Hardware.load(Path(__file__).parent.parent / "stored" / "hardware-1.toml") == BUSY.replace(
+        scaling="matrix"
+    )
 
 
 def test_a_short_file_takes_defaults_and_preset_names():
@@ -106,7 +112,7 @@ def test_a_short_file_takes_defaults_and_preset_names():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("format = 2", "format = 2"),
+        ("format = 3", "format = 3"),
         ("# nothing", "the file is empty"),
         ("adc_bit = 8", "adc_bit = 8: no such field"),
         ("adc_bits = ", "chip.toml: Invalid value"),
@@ -145,6 +151,9 @@ def test_bad_files_are_explained(text, message, tmp_path):
         (lambda: xs.Hardware.ideal(effects=[xs.Nonlinearity(1)]), "Nonlinearity needs dac_bits"),
         (lambda: xs.Hardware(effects=[xs.Nonlinearity(1), xs.Wires(1, 1)]), "Nonlinearity cannot be .* with Wires"),
         (lambda: xs.Hardware(effects=[xs.Nonlinearity(1), xs.Nonlinearity(2)]), "only one Nonlinearity"),
+        (lambda: xs.Hardware(scaling="balanced", column_scales=True), "column_scales is for"),
+        (lambda: xs.Hardware.preset("naive", error_feedback=True), "error_feedback needs"),
+        (lambda: xs.Hardware.preset("clever"), "unknown preset 'clever'"),
         (lambda: xs.Hardware(age=100), "age = 100"),
         (lambda: xs.Hardware(device=xs.VTEAM.preset("memtorch")), "v_read = 0.3 V would switch"),
         (lambda: xs.VTEAM.preset("pt-hf-ti", r_on=1e6), "r_on = 1000000"),

@@ -54,7 +54,7 @@ def test_each_stage_of_programming_can_change_some_devices(stage, change, held):
 
 def test_read_noise_on_some_devices():
     reads = chip(effect(xs.Stage.READ, first_row("read_variance", 0.01)))(np.tile(np.eye(6)[:2, None], (1, 4000, 1)))
-    sigma = 0.1 * chip().conductances[0][0] / (DEVICE.g_on - DEVICE.g_off) * WEIGHTS.max()
+    sigma = 0.1 * chip().conductances[0][0] / (DEVICE.g_on - DEVICE.g_off) * np.abs(WEIGHTS).max(axis=0)
     np.testing.assert_allclose(reads.std(axis=1), [sigma, np.zeros(4)], rtol=0.05, atol=1e-6)
 
 

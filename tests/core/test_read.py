@@ -20,15 +20,13 @@ effects = [xs.Variation(0.05), xs.StuckAt(0.01, 0.01)]
     st.sampled_from([1, 7, 32, 128, 129, 512]),
     st.sampled_from([None, 2, 4, 8, 12, 16]),
     st.sampled_from([None, 2, 6, 8, 11, 12]),
-    st.booleans(),
+    st.sampled_from([{}, {"scaling": "matrix"}, {"column_scales": True}]),
     seeds,
 )
-def test_ragged_shapes(inputs, outputs, batch, rows, dac_bits, adc_bits, column_scales, seed):
+def test_ragged_shapes(inputs, outputs, batch, rows, dac_bits, adc_bits, mapping, seed):
     rng = np.random.default_rng(seed)
     weights, bias = rng.normal(size=(inputs, outputs)), rng.normal(size=outputs)
-    hardware = xs.Hardware(
-        tile=(rows, 64), dac_bits=dac_bits, adc_bits=adc_bits, effects=effects, column_scales=column_scales
-    )
+    hardware = xs.Hardware(tile=(rows, 64), dac_bits=dac_bits, adc_bits=adc_bits, effects=effects, **mapping)
     array = xs.Crossbar(weights, hardware, calibration=rng.normal(size=(20, inputs)), bias=bias, seed=seed)
     x = 1.3 * rng.normal(size=(batch, inputs)).astype(np.float32)  # some of it clips
     reference.assert_reads(array, x)
@@ -56,7 +54,9 @@ def test_a_convolution_equals_the_matrix_on_its_patches(data, axes, channels, ro
 @pytest.mark.parametrize("rows", [128, 518, 519, 2048])
 def test_the_largest_sums_do_not_overflow(rows):
     ones = np.ones((1, rows))
-    array = xs.Crossbar(ones.T, xs.Hardware(tile=(rows, 1), effects=[xs.ReadNoise(1e-3)]), calibration=ones)
+    array = xs.Crossbar(
+        ones.T, xs.Hardware.preset("naive", tile=(rows, 1), effects=[xs.ReadNoise(1e-3)]), calibration=ones
+    )
     assert array(ones).item() == pytest.approx(rows)
     assert array(-ones).item() == pytest.approx(-rows)
 
@@ -80,7 +80,7 @@ def test_each_group_is_an_array_of_its_own(groups, channels, width, rows, bits):
 @pytest.mark.parametrize("rows", [4, 128])
 def test_the_comparison_sees_a_single_code_among_many_tiles(rows, rng):
     weights, x = rng.normal(size=(256, 30)), rng.normal(size=(40, 256))
-    array = xs.Crossbar(weights, xs.Hardware(tile=(rows, 64)), calibration=x)
+    array = xs.Crossbar(weights, xs.Hardware.preset("naive", tile=(rows, 64)), calibration=x)
     _, slack = reference.read(array, x)
     assert (slack < 0.5 * array.calibration.adc_range / 127).mean() > 0.8
 
@@ -95,7 +95,7 @@ def test_work_that_threads_share_matches_too(rng):
 @pytest.mark.parametrize(("dac_bits", "adc_bits"), [(None, None), (8, 11)])
 def test_read_noise_is_that_of_independent_devices(dac_bits, adc_bits, rng):
     weights, x, reads = rng.normal(size=(150, 20)), np.rint(rng.uniform(-127, 127, 150)), 20_000
-    hardware = xs.Hardware(dac_bits=dac_bits, adc_bits=adc_bits, effects=[xs.ReadNoise(0.2)])
+    hardware = xs.Hardware.preset("naive", dac_bits=dac_bits, adc_bits=adc_bits, effects=[xs.ReadNoise(0.2)])
     array = xs.Crossbar(weights, hardware, calibration=xs.Calibration(127, 4000))
     per_siemens = np.abs(weights).max() / (hardware.device.g_on - hardware.device.g_off)
     sigma = 0.2 * per_siemens * np.sqrt(x**2 @ np.square(np.float64(array.conductances)).sum(axis=0))

@@ -70,7 +70,7 @@ def test_every_damaged_byte_is_noticed(path, rng):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"description": storage.describe("crossbar", {"format": 2})}, "format 2.*upgrade"),
+        ({"description": storage.describe("crossbar", {"format": 3})}, "format 3.*upgrade"),
         ({"description": storage.describe("chip", {})}, "holds a chip, not a crossbar"),
         ({"description": storage.describe("crossbar", {})}, "not a whole stored crossbar"),
         ({"conductances": np.ones((2, 30, 8), np.float32)}, "conductances has shape"),

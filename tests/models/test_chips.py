@@ -33,7 +33,7 @@ def test_redrawing_and_ageing_equal_converting_anew(model, x):
 
 
 def test_retuning_wins_back_what_ageing_cost(model, x):
-    old = models.aged(xs.convert(model, AGEING, calibration=x), 5e4)
+    old = models.aged(xs.convert(model, AGEING.replace(compensate_drift=False), calibration=x), 5e4)
     errors = [
         (chip(x) - model(x)).norm() for chip in (old, models.retune(old, x), models.retune(old, x, per_column=True))
     ]
@@ -53,22 +53,63 @@ def misranged(model, x):
     return xs.convert(model, xs.Hardware(effects=[xs.ReadNoise(0.001)]), calibration=ranges)
 
 
-def test_the_report_names_a_layer_whose_range_is_too_small(misranged, x):
+def test_the_report_names_a_layer_whose_range_is_too_small(misranged, model, x):
     twin, seen = copy.deepcopy(misranged), []
-    twin.head[2].register_forward_hook(lambda layer, inputs, y: seen.extend([inputs[0], y - layer.bias]))
+    model.head[2].register_forward_hook(lambda layer, inputs, y: seen.extend([inputs[0], y - layer.bias]))
     report = models.report(misranged, x)
     assert torch.equal(misranged(x), twin(x))
+    model.eval()(x)
 
     array, row = twin.head[2].crossbar, report.layers.loc["head.2"]
-    scaled = seen[0].detach().numpy() / array.calibration.input_factors(32)
-    assert row["dac_clipped"] == pytest.approx((scaled > array.calibration.dac_range).mean(), abs=0.003)
-    wanted = seen[0] @ twin.head[2].weight.T
-    assert row["ser_db"] == pytest.approx(20 * (wanted.norm() / (seen[1] - wanted).norm()).log10().item(), abs=0.01)
+    given, wanted = seen[0].detach().numpy(), seen[1].detach().numpy()
+    error = array(given) - array.bias - wanted
+    assert row["dac_clipped"] == pytest.approx((np.abs(array.reader.dac.levels(given)) > 127.5).mean(), abs=0.003)
+    assert row["own_ser_db"] == pytest.approx(20 * np.log10(np.linalg.norm(wanted) / np.linalg.norm(error)), abs=0.05)
+    assert row["clipping"] > 0.95
     assert row[["tiles", "devices", "utilisation"]].tolist() == [1, 2048, 1 / 16]
-    assert report.findings() == [f"head.2: the DAC clips {row['dac_clipped']:.1%} of its values."]
+    assert report.findings()[0].startswith("head.2: the next layers see an error")
+    assert f"head.2: the DAC clips {row['dac_clipped']:.1%} of its values." in report.findings()
     assert report.findings()[0] in str(report)
     assert list(report.digital.index) == ["norm.weight", "norm.bias"]
     assert [label.get_text() for label in report.plot().axes[0].get_yticklabels()] == list(report.layers.index)
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"adc_bits": 4}, "rounding"),
+        ({"effects": [xs.Variation(0.2)]}, "write_error"),
+        ({"effects": [xs.ReadNoise(0.2)]}, "read_noise"),
+    ],
+)
+def test_the_report_names_the_cause(fields, cause, model, x):
+    assert (models.report(xs.convert(model, xs.Hardware(**fields), calibration=x), x).layers[cause] > 0.85).all()
+
+
+def test_the_report_sees_an_error_that_a_norm_amplifies():
+    network, x = (
+        nn.Sequential(nn.Linear(64, 32), nn.BatchNorm1d(32, momentum=1, eps=1e-12), nn.Linear(32, 8)),
+        torch.randn(500, 64),
+    )
+    with torch.no_grad():
+        network[0].weight[:8] *= 1e-3
+    network(x)
+    chip = xs.convert(network, xs.Hardware.preset("naive", adc_bits=None, effects=[xs.Variation(0.05)]), calibration=x)
+    row = models.report(chip, x).layers.loc["0"]
+    error = (chip(x) - network.eval()(x)).norm() / network(x).norm()
+    assert row["own_ser_db"] > 20
+    assert row["ser_db"] == pytest.approx(-20 * error.log10().item(), abs=2)
+    assert row["ser_db"] < 0
+
+
+def test_refitted_norms_undo_a_loss_of_gain_and_leave_the_chip_as_it_was():
+    network, x = nn.Sequential(nn.Linear(64, 32), nn.BatchNorm1d(32)).eval(), torch.rand(500, 64)
+    old = models.aged(xs.convert(network, AGEING.replace(compensate_drift=False), calibration=x), 5e4)
+    refitted = models.refit_norms(old, x[:100])
+    assert (refitted(x) - network(x)).norm() < (old(x) - network(x)).norm() / 2
+    assert torch.equal(old[1].running_var, network[1].running_var)
+    with pytest.raises(ValueError, match="no batch norm"):
+        models.refit_norms(xs.convert(network, calibration=x, fold_batchnorm=True), x)
 
 
 def test_the_report_counts_adc_clipping(model, x):
@@ -158,7 +199,7 @@ def test_a_chip_holds_at_most_16_bytes_a_weight():
     chip = models.reprogram(xs.convert(model, hardware, calibration=x), seed=1)
     held, _ = tracemalloc.get_traced_memory()  # NumPy's memory, and not torch's
     tracemalloc.stop()
-    assert 4 + held / sum(p.numel() for p in chip.parameters()) < 14.5
+    assert 4 + held / sum(p.numel() for p in chip.parameters()) < 15
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's peak memory")
@@ -180,7 +221,7 @@ def test_retraining_wins_back_half_the_loss_on_chips_it_never_saw(loader):
     data = models.load_dataset()
     network = nn.Sequential(nn.Flatten(), nn.Linear(784, 64), nn.ReLU(), nn.Linear(64, 10))
     models.train(network, data.train, models.Recipe(0.1, 0.9, 3))
-    chip = xs.convert(network, xs.Hardware(effects=[xs.StuckAt(0.03, 0.03)]), calibration=data.train.images[:500])
+    chip = xs.convert(network, xs.Hardware(effects=[xs.StuckAt(0.08, 0.08)]), calibration=data.train.images[:500])
 
     def loss(one):
         scores = [models.accuracy(models.reprogram(one, seed=seed), data.test) for seed in range(1, 9)]

@@ -17,7 +17,7 @@ import crossbar_sim as xs
 from crossbar_sim import models
 
 IDEAL = xs.Hardware.ideal(tile=(4, 4))
-BROKEN = xs.Hardware(effects=[xs.StuckAt(0.2, 0.2)])
+BROKEN = xs.Hardware.preset("naive", effects=[xs.StuckAt(0.2, 0.2)])
 
 pytestmark = pytest.mark.filterwarnings("error::crossbar_sim.models.DigitalWarning")
 

@@ -72,6 +72,17 @@ def test_bit_for_bit_in_every_design(design, groups):
     assert torch.equal(found, wanted)
 
 
+@pytest.mark.parametrize("fields", [{}, {"error_feedback": True}, {"input_scaling": "per-vector"}])
+def test_the_digital_helpers_of_the_mapping(fields):
+    layer, x = nn.Linear(40, 70), torch.randn(200, 40)
+    x[:, 3] += 50  # a channel that is centred
+    layer.weight.data[:, 5] += 2  # and a row that all columns have in common
+    chip = xs.convert(layer, xs.Hardware(tile=(32, 32), effects=EFFECTS, **fields), calibration=x)
+    with triton():
+        found = copy.deepcopy(chip).to(DEVICE)(x[:20].to(DEVICE)).cpu()
+    torch.testing.assert_close(found, chip(x[:20]), rtol=1e-5, atol=1e-4)
+
+
 @few
 @given(layers(), st.sampled_from([8, 12]))
 def test_within_one_code_for_each_tile_with_read_noise(case, dac_bits):
@@ -133,21 +144,21 @@ def test_the_kernels_compile_for_ampere_and_hopper_and_use_int8_tensor_cores(pyt
         assert built.asm["cubin"] and built.metadata.shared <= 160 * 1024
         return built.asm["ptx"]
 
-    floats = dict.fromkeys(["sigmas", "scales", "gains", "offsets", "out"], "*fp32")
+    floats = dict.fromkeys(["sigmas", "scales", "code_weights", "sum_weights", "gains", "offsets", "out"], "*fp32")
     common = floats | {"patches": "*i64", "places": "*i64", "order": "*i64", "seed": "i64", "reads": "i64"}
-    common |= {"top": "fp32", "ones_weight": "fp32", "curve": "*fp32"}
+    common |= {"top": "fp32", "row_weights": "*i16", "curve": "*fp32"}
     integer = common | {"codes": "*i8", "high": "*i8", "low": "*i8", "variances": "*fp16"}
     for capability in 80, 90:
-        kinds = {"x": "*fp32", "codes": "*i8", "excess": "*fp32", "scales": "*fp32", "top": "fp32"}
+        kinds = {"x": "*fp32", "codes": "*i8", "excess": "*fp32", "scales": "*fp32", "shifts": "*fp32", "top": "fp32"}
         build(gpu.convert, kinds, {"BLOCK": 2048}, capability)
         for kinds, samples, fixed in (
-            (integer, 8192, {"places": None, "variances": None, "curve": None, "SUMMING": False}),
+            (integer, 8192, dict.fromkeys(["places", "variances", "curve", "row_weights", "sum_weights"])),
             (integer | {"codes": "*i16"}, 1, {"BITS": 8, "curve": None}),
             (common | {"codes": "*fp32", "high": "*fp32"}, 1, {"low": None, "variances": None}),
         ):
             shape = blocks(samples, 4096, 128, "low" in fixed)
             warps = shape.pop("num_warps")
-            constants = {"TILE": 128, "BITS": 0, "SUMMING": True, "RUN": 16} | shape | fixed
+            constants = {"TILE": 128, "BITS": 0, "RUN": 16} | shape | fixed
             ptx = build(gpu.read, kinds, constants, capability, warps)
             print(bool(re.search(r"mma.*s32\\.s8\\.s8", ptx)))
     """

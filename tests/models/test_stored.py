@@ -61,7 +61,7 @@ def small():
 def test_a_file_of_format_1_still_opens():
     recorded = json.loads((STORED / "chip-1.json").read_text())
     chip = models.load(small(), STORED / "chip-1.safetensors")
-    assert chip[0].crossbar.hardware == HARDWARE
+    assert chip[0].crossbar.hardware == HARDWARE.replace(scaling="matrix")
     reads = torch.stack([chip(torch.tensor(recorded["x"])) for _ in range(300)])  # it recorded one draw of their noise
     assert ((reads.mean(0) - torch.tensor(recorded["y"])).abs() <= 4 * reads.std(0) + 1e-4).all()
 

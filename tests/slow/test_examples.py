@@ -97,7 +97,7 @@ def test_cellular_validation(run, tmp_path):
 
 def test_resnet20_loses_at_most_a_point(run, data_folder):
     files = data_folder / "cifar10" / "resnet20.npz", data_folder / "cifar10" / "test2000.npz"
-    exact, default, *_ = run("resnet20", *files, "--chips", 1)
+    exact, default, *_ = run("resnet20", *files, "--hardware", "noisy", "--remedies", "default", "--chips", 1)
     assert exact - default <= 1 < exact - 85
 
 
