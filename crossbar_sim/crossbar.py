@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from crossbar_sim import pickles
 from crossbar_sim.hardware import Hardware
-from crossbar_sim.programming import assembly, stored
+from crossbar_sim.programming import assembly, given, stored
 from crossbar_sim.programming.calibration import Calibration
 from crossbar_sim.programming.calibrator import calibrate
 from crossbar_sim.programming.product import Product
@@ -76,6 +76,17 @@ class Crossbar:
         programmed, reader = assembly.program(product, hardware, calibration, seed)
         self._assemble(programmed, 0, reader)
         self.writes.warn()
+
+    @classmethod
+    def from_conductances(
+        cls, positive: ArrayLike, negative: ArrayLike | None = None, *, hardware: Hardware | None = None, seed: int = 0
+    ) -> Self:
+        """An array with measured conductances, (rows, columns) in siemens. It takes volts, and gives amperes.
+
+        The currents of the ``negative`` devices are subtracted, if there are any. ``hardware`` is ideal by default. It
+        may add wires, ageing, read noise and converters, whose ranges are ``v_read`` and ``adc_bound``.
+        """
+        return cls._of(given.program(given.planes(positive, negative), hardware or Hardware.ideal(), seed), reads=0)
 
     @classmethod
     def program(cls, product: Product, hardware: Hardware, calibration: Calibration, seed: int, reads: int = 0) -> Self:
@@ -145,8 +156,10 @@ class Crossbar:
         """
         hardware = hardware or self.hardware
         seed = self.seed if seed is None else seed
-        self.hardware.check_same_calibration(hardware)
         old = self._programmed
+        if old.measured is not None:
+            return self._of(given.program(old.measured, hardware, seed).corrected(old.correction), reads=0)
+        self.hardware.check_same_calibration(hardware)
         same_chip = seed == old.seed and hardware.differs_only_in_age(old.hardware)
         written = assembly.program(old.product, hardware, old.calibration, seed, old if same_chip else None)
         return self._corrected(*written, old.correction if seed == old.seed else None, reads=0)

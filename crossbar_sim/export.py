@@ -67,7 +67,7 @@ def tiles(array: Crossbar) -> list[Tile]:
     for effect in array.hardware.all_effects:
         if isinstance(effect, Wires):
             wires = effect
-        elif effect.stage >= Stage.WIRES:
+        elif effect.stage in (Stage.WIRES, Stage.CURVE):
             raise ValueError(f"{type(effect).__name__} cannot be exported: a tile holds linear devices and Wires only")
     return _tiles(array, wires)
 

@@ -1,27 +1,35 @@
 """The description of a chip, and the table of what cannot be combined in one."""
 
 import dataclasses
+import os
 from collections.abc import Callable
 from dataclasses import KW_ONLY, field
+from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, InstanceOf
 
 from crossbar_sim import presets
-from crossbar_sim.devices import VTEAM, Device, Memdiode, SwitchingDevice, WriteVerify
-from crossbar_sim.effects import Effect, Nonlinearity, Stage, Telegraph, Wires
+from crossbar_sim.devices import PCM, VTEAM, Device, Memdiode, SwitchingDevice, WriteVerify
+from crossbar_sim.effects import (
+    AdcMismatch,
+    AdcNonlinearity,
+    Effect,
+    InputAsymmetry,
+    Nonlinearity,
+    OutputNoise,
+    Stage,
+    Telegraph,
+    Wires,
+)
 from crossbar_sim.effects.base import check_definition
 from crossbar_sim.support.settings import Count, NonNegative, Part, Positive, encode, settings
 
 Bits = Annotated[int, Field(ge=2, le=24)]
 Overflow = Annotated[float, Field(ge=0, lt=0.5)]
 
-NOISY_LOAD = 1  # the most that wires may load a tile with read noise: about half of the current is then lost
-
 # The fields of the mapping that has one scale for a matrix, with their defaults.
 MATRIX_FIELDS = {"outlier_ratio": 4.0, "column_scales": False, "dac_overflow": 0.0, "adc_overflow": 0.0}
-
-PRESETS: dict[str, dict[str, Any]] = {"naive": {"scaling": "matrix", "outlier_ratio": None}}
 
 
 def _calibration_sees(part: Callable[["Hardware"], dict[str, Any]]) -> dict[str, Any]:
@@ -54,6 +62,9 @@ class Hardware(Part, kind="Hardware"):
         Rows and columns of one 1T1R array. A pair of them holds the positive and negative parts of its weights.
     dac_bits, adc_bits
         Resolution of the signed converters, from 2 to 24, or None for an ideal one that neither rounds nor clips.
+    adc_bound
+        A fixed range for every ADC, in units of one full-scale input times one full-scale weight. With None, the ranges
+        are calibrated.
     v_read
         Volts at a full-scale input. It must not switch the device.
     effects
@@ -65,7 +76,8 @@ class Hardware(Part, kind="Hardware"):
     scaling
         "balanced": inputs are balanced against their weights, each column of each tile has its own scale, and each tile
         its own converter ranges. "matrix": one scale and one pair of ranges serve a whole matrix. Giving any of the
-        next three entries chooses "matrix", which they belong to.
+        next three entries chooses "matrix", which they belong to. "columns": each column of each tile is scaled to its
+        largest weight, and nothing is balanced or trimmed. It takes ``dac_overflow``, and needs ``adc_bound``.
     dac_overflow, adc_overflow
         The fraction of calibration inputs, and of tile currents, allowed to clip.
     outlier_ratio
@@ -77,7 +89,7 @@ class Hardware(Part, kind="Hardware"):
         Whether to trim each chip by reading it: a gain for each tile, and an offset for each column. With "matrix"
         scaling, one gain and one offset are fitted to each array instead, without its effects.
     compensate_drift
-        Whether an aged chip reads each tile again, and undoes its loss digitally. It is for "balanced" scaling.
+        Whether an aged chip reads each tile again, and undoes its loss digitally. It is not for "matrix" scaling.
     error_feedback
         Whether rows are read back as they are written, so that later rows can make up for their errors.
     input_scaling
@@ -122,10 +134,11 @@ class Hardware(Part, kind="Hardware"):
     bit_serial: bool = False
     mapping: Literal["differential", "offset"] = "differential"
     subtraction: Literal["analog", "digital"] = "analog"
-    scaling: Literal["balanced", "matrix"] = "balanced"
+    scaling: Literal["balanced", "matrix", "columns"] = "balanced"
     compensate_drift: bool = field(default=True, metadata=_NOT_CALIBRATED)
     error_feedback: bool = False
     input_scaling: Literal["fixed", "per-vector"] = "fixed"
+    adc_bound: Positive | None = None
 
     @staticmethod
     def _implied(given: dict[str, Any]) -> dict[str, Any]:
@@ -145,11 +158,22 @@ class Hardware(Part, kind="Hardware"):
 
     def replace(self, **changes: Any) -> Self:
         """A validated copy with some fields changed."""
-        return super().replace(**self._implied(changes))
+        return super().replace(**(self._implied(changes) if self.scaling == "balanced" else changes))
 
     @classmethod
     def from_format_1(cls, table: dict[str, Any]) -> dict[str, Any]:
-        return {"scaling": "matrix"} | table
+        device = table.get("device")
+        if isinstance(device, dict) and str(device.get("kind")).upper() == "PCM":
+            table = table | {"device": PCM.from_format_1(device)}
+        return table if "preset" in table else {"scaling": "matrix"} | table
+
+    @classmethod
+    def from_table(cls, table: dict[str, Any]) -> Self:
+        """The inverse of ``to_table``. The key "preset" names the hardware that the other keys change."""
+        if "preset" in table:
+            changes = {name: value for name, value in table.items() if name != "preset"}
+            table = encode(presets.chip_fields(table["preset"])) | changes
+        return super().from_table(table)
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
         """Only pickles of release 0.1.0 come here."""
@@ -157,10 +181,21 @@ class Hardware(Part, kind="Hardware"):
 
     @classmethod
     def preset(cls, name: str, **changes: Any) -> Self:
-        """Hardware by name, with any fields changed. "naive" is the mapping of Kaleem et al."""
-        if name.lower() not in PRESETS:
-            raise ValueError(f"unknown preset {name!r}: expected one of {list(PRESETS)}")
-        return cls(**PRESETS[name.lower()] | changes)
+        """Hardware by name, with any fields changed: "naive", "standard", "hermes" or "neurram"."""
+        return cls(**presets.chip_fields(name) | changes)
+
+    @classmethod
+    def named(cls, name: str | os.PathLike[str], folder: Path = Path()) -> Self:
+        """A preset, default hardware around a preset device, or else a TOML file, which is looked for in ``folder``."""
+        text = os.fspath(name).lower()
+        if text in presets.CHIP_NAMES:
+            return cls.preset(text)
+        if text in presets.NAMES:
+            return cls.for_device(presets.device(text))
+        if not (Path(name).suffix or (folder / name).exists()):
+            names = [*presets.CHIP_NAMES, *presets.NAMES]
+            raise ValueError(f"unknown preset {os.fspath(name)!r}: expected a TOML file, or one of {names}")
+        return cls.load(folder / name)
 
     @classmethod
     def for_device(cls, device: Device) -> Self:
@@ -181,7 +216,7 @@ class Hardware(Part, kind="Hardware"):
     def compensates_drift(self) -> bool:
         """Whether an aged chip's tiles are read again. An effect or a device with ``compensate=False`` forbids it."""
         wishes = [getattr(effect, "compensate", None) for effect in self.effects_at(Stage.AGE)]
-        return self.scaling == "balanced" and (True in wishes or (self.compensate_drift and False not in wishes))
+        return self.scaling != "matrix" and (True in wishes or (self.compensate_drift and False not in wishes))
 
     def effects_at(self, stage: Stage) -> list[Effect]:
         """Those of ``all_effects`` that act at ``stage``."""
@@ -240,12 +275,20 @@ def _needs_ohmic_reads(hardware: Hardware) -> str:
     return " and ".join([*effects, *(["an ideal DAC"] if hardware.dac_bits is None else [])])
 
 
-def _matrix_fields(hardware: Hardware) -> list[str]:
-    return [name for name, default in MATRIX_FIELDS.items() if getattr(hardware, name) != default]
+def _misplaced_fields(hardware: Hardware) -> list[str]:
+    """The fields that are set, but mean nothing to the hardware's mapping."""
+    allowed = {"matrix": list(MATRIX_FIELDS), "columns": ["dac_overflow"], "balanced": []}[hardware.scaling]
+    return [name for name, usual in MATRIX_FIELDS.items() if name not in allowed and getattr(hardware, name) != usual]
 
 
-def _load(hardware: Hardware) -> float:
-    return sum(wires.loading(hardware) for wires in _all(Wires, hardware))
+def _need_dac(hardware: Hardware) -> list[str]:
+    """What is sized by the range of the DAC."""
+    effects = [*hardware.effects_at(Stage.CURVE), *_all(OutputNoise, hardware), *_all(InputAsymmetry, hardware)]
+    return [*map(_name, effects), *["adc_bound"] * bool(hardware.adc_bound and hardware.adc_bits)]
+
+
+def _need_adc(hardware: Hardware) -> list[Effect]:
+    return [*_all(AdcNonlinearity, hardware), *(one for one in _all(AdcMismatch, hardware) if one.offset)]
 
 
 CONFLICTS = (
@@ -297,12 +340,20 @@ CONFLICTS = (
     ),
     # The mapping
     Conflict(
-        lambda h: h.scaling == "balanced" and _matrix_fields(h),
-        lambda h: f'{_matrix_fields(h)[0]} is for scaling = "matrix". The balanced mapping chooses its own scales',
+        _misplaced_fields,
+        lambda h: f'{_misplaced_fields(h)[0]} is for scaling = "matrix". "{h.scaling}" chooses its own scales',
     ),
     Conflict(
-        lambda h: h.error_feedback and h.scaling == "matrix",
+        lambda h: h.error_feedback and h.scaling != "balanced",
         lambda h: 'error_feedback needs scaling = "balanced"',
+    ),
+    Conflict(
+        lambda h: h.scaling == "columns" and h.adc_bits and not h.adc_bound,
+        lambda h: 'scaling = "columns" calibrates no ADC, so it needs adc_bound',
+    ),
+    Conflict(
+        lambda h: h.adc_bound and h.adc_overflow,
+        lambda h: "adc_overflow is for calibrated ADCs, but adc_bound fixes their range",
     ),
     # The design
     Conflict(
@@ -338,12 +389,18 @@ CONFLICTS = (
         lambda h: any(not 1e-6 < h.v_read / effect.v0 < 50 for effect in _all(Nonlinearity, h)),
         lambda h: f"v0 = {_all(Nonlinearity, h)[0].v0} V is out of all proportion to v_read = {h.v_read} V",
     ),
+    # The converters
     Conflict(
-        lambda h: h.effects_at(Stage.CURVE) and h.dac_bits is None,
-        lambda h: (
-            f"{_name(h.effects_at(Stage.CURVE)[0])} needs dac_bits, whose range fixes the voltages. "
-            "24 bits are as good as ideal"
-        ),
+        lambda h: h.dac_bits is None and _need_dac(h),
+        lambda h: f"{_need_dac(h)[0]} needs dac_bits, whose range fixes the voltages. 24 bits are as good as ideal",
+    ),
+    Conflict(
+        lambda h: h.adc_bits is None and _need_adc(h),
+        lambda h: f"{_name(_need_adc(h)[0])} needs adc_bits, whose range sets its size",
+    ),
+    Conflict(
+        lambda h: h.bit_serial and _all(InputAsymmetry, h),
+        lambda h: "InputAsymmetry cannot be simulated with bit_serial",
     ),
     # Wires
     Conflict(
@@ -355,13 +412,6 @@ CONFLICTS = (
         lambda h: (
             f"{_name(h.effects_at(Stage.CURVE)[0])} cannot be simulated with {_name(h.effects_at(Stage.WIRES)[0])}, "
             "which is solved for linear devices"
-        ),
-    ),
-    Conflict(  # read noise is applied to the wired conductances, which overstates it more as the load grows
-        lambda h: _load(h) > NOISY_LOAD and any(effect.makes_reads_noisy for effect in h.all_effects),
-        lambda h: (
-            f"read noise cannot be simulated correctly with {_all(Wires, h)[0]} on tile = {h.tile}: their load is "
-            f"{_load(h):.3g}, and the limit {NOISY_LOAD}. Use smaller tiles, lower resistances or no read noise"
         ),
     ),
 )

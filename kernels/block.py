@@ -6,6 +6,7 @@ noise and applies the ADC; then it rescales the digital sum. The type of the cod
 
 import itertools
 import math
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -35,10 +36,8 @@ class _Block:
         integer = kinds["codes"].dtype == types.int16
         self.element = I32 if integer else F32
         self.pair = 2 if integer else 1  # rows in a step
-        self.noisy = kinds["seed"] != types.none
-        self.trapped = kinds["shifts"] != types.none
-        self.diagonal = kinds["diagonal"] != types.none
-        self.summing = kinds["row_weights"] != types.none
+        self.present = {name for name, kind in kinds.items() if kind != types.none}
+        self.diagonal = "diagonal" in self.present
         self.pitch = builder.add(given["width"], I64(LANES))  # of the tables that have a row for each pass
         self.columns = [self.field("vectors", builder.add(given["vector"], I64(n)), "column") for n in self.vectors]
 
@@ -105,11 +104,29 @@ class _Block:
         lines = [self.at(matrix, start, b.mul(b.add(self.given["vector"], I64(n)), length)) for n in self.vectors]
         return self.sums(codes, bit, lines, first, end)
 
-    def noise(self, number: Any) -> Grid:
-        """One pass's read noise in ADC codes. Its independent devices sum to one Gaussian for each column."""
-        b = self.b
+    def deviations(self, number: Any) -> Callable[[int, int], Lanes]:
+        """A function that emits the size of one pass's noise, in ADC codes, for a sample and a vector.
+
+        Independent devices, and the ADC's own noise, sum to one Gaussian for each column.
+        """
+        row = self.b.mul(number, self.pitch)
+        outputs = self.by_column("output_sigmas", row) if "output_sigmas" in self.present else None
+        if outputs and "sigmas" not in self.present:
+            return lambda m, n: outputs[n]
         variances = self.products("squares", "variances", number)
-        sigmas = self.by_column("sigmas", b.mul(number, self.pitch))
+        if "cancelling" in self.present:
+            sums, cancelling = self.products("codes", "variances", number), self.by_column("cancelling", row)
+            for m, n in itertools.product(self.samples, self.vectors):
+                variances[m][n] = (variances[m][n] - sums[m][n] * cancelling[n] * sums[m][n]).relu()
+        sigmas = self.by_column("sigmas", row)
+        if outputs:
+            return lambda m, n: (variances[m][n] * sigmas[n] * sigmas[n] + outputs[n] * outputs[n]).call("sqrt")
+        return lambda m, n: variances[m][n].call("sqrt") * sigmas[n]
+
+    def noise(self, number: Any) -> dict[tuple[int, int], Lanes]:
+        """One pass's noise in ADC codes, by sample and vector."""
+        b = self.b
+        deviation = self.deviations(number)
         first = b.mul(number, self.given["width"])
         lanes = Lanes(b, ir.VectorType(I32, LANES)(list(range(LANES))))
         counters = [self.spread(b.trunc(b.add(first, column), I32)) + lanes for column in self.columns]
@@ -118,7 +135,7 @@ class _Block:
         lower = [self.spread(b.trunc(key, I32)) for key in keys]
         # A draw is one long chain of operations. Several as one wide vector are interleaved, and overlap.
         cells = [(m, n) for m in self.samples for n in self.vectors]
-        noise = [list(row) for row in variances]
+        noise = {}
         size = math.gcd(len(cells), OVERLAP)
         for start in range(0, len(cells), size):
             group = cells[start : start + size]
@@ -128,25 +145,37 @@ class _Block:
                 lower_key=Lanes.join([lower[m] for m, _ in group]),
             )
             for (m, n), draw in zip(group, draws.split(LANES), strict=True):
-                noise[m][n] = variances[m][n].call("sqrt") * sigmas[n] * draw
+                noise[m, n] = deviation(m, n) * draw
         return noise
+
+    def code(self, level: Lanes, top: Lanes) -> Lanes:
+        """What the ADC makes of ``level``."""
+        b = self.b
+        level = level.clip(top * -1.0, top)
+        if "inl" in self.present:
+            middle = b.sdiv(self.given["inl_count"], I64(2))
+            entries_per_code = self.spread(b.sitofp(middle, F32)) / top
+            level = level - (level * entries_per_code).call("rint").look_up(self.at("inl", middle))
+            level = level.clip(top * -1.0, top)
+        return level.call("rint")
 
     def add_pass(self, totals: list[list[Any]], number: Any) -> None:
         b = self.b
-        noise = self.noise(number) if self.noisy else None
+        noise = self.noise(number) if "seed" in self.present else None
         currents = self.products("codes", "weights", number)
         scales = self.by_column("scales", b.mul(number, self.pitch))
         weights = self.by_column("code_weights", b.mul(number, self.pitch))
+        offsets = self.by_column("adc_offsets", b.mul(number, self.pitch)) if "adc_offsets" in self.present else None
         top = self.spread(b.fptrunc(self.given["adc_top"], F32))
         ideal = b.fcmp_ordered("==", self.given["adc_top"], ir.DoubleType()(0))
         for m in self.samples:
-            if self.trapped:
+            if "shifts" in self.present:
                 row = b.add(b.mul(b.add(self.given["sample"], I64(m)), self.given["pass_count"]), number)
                 shifts = self.by_column("shifts", b.mul(row, self.pitch))
                 currents[m] = [current + shift for current, shift in zip(currents[m], shifts, strict=True)]
             for n in self.vectors:
-                level = currents[m][n] * scales[n] + noise[m][n] if noise else currents[m][n] * scales[n]
-                code = level.clip(top * -1.0, top).call("rint")
+                level = currents[m][n] * scales[n] + noise[m, n] if noise else currents[m][n] * scales[n]
+                code = self.code(level + offsets[n] if offsets else level, top)
                 if self.element == F32:
                     code = Lanes(b, b.select(ideal, level.value, code.value))
                 b.store(b.fadd(b.load(totals[m][n]), (code * weights[n]).value), totals[m][n])
@@ -169,7 +198,7 @@ class _Block:
             prefetch(b, self.at("out", row, column, LANES - 1))
         with cgutils.for_range(b, self.given["pass_count"]) as loop:
             self.add_pass(totals, loop.index)
-        if self.summing:
+        if "row_weights" in self.present:
             with cgutils.for_range(b, self.given["tile_count"]) as loop:
                 self.add_codes(totals, loop.index)
         gains, offsets = self.by_column("gains"), self.by_column("offsets")
@@ -208,6 +237,7 @@ def read_block(typing: Any, samples: Any, vectors: Any, sample: Any, vector: Any
         given["width"] = shapes["out"][1]
         given["step_count"] = shapes["steps"][0]
         given["pass_count"] = shapes["passes"][0]
+        given["inl_count"] = shapes.get("inl", [None])[0]
         given["tile_count"] = b.sub(shapes["tile_steps"][0], I64(1))
         _Block(b, given, kinds, samples.literal_value, vectors.literal_value).emit()
         return context.get_dummy_value()

@@ -81,7 +81,7 @@ def _normal(key: Tensor, counter: Tensor) -> Tensor:
     tail = ((bits & 0x7FFFFFFF) | 1).to(tl.float32).to(tl.int32, bitcast=True)
     mantissa = ((tail & 0x7FFFFF) | 0x3F800000).to(tl.float32, bitcast=True)
     exponent = -(tail >> 23).to(tl.float32) + (127 + 31 + SHIFT)
-    size = _polynomial(tl.sqrt(exponent - _polynomial(mantissa, LOG2)), QUANTILE)
+    size = _polynomial(tl.sqrt_rn(exponent - _polynomial(mantissa, LOG2)), QUANTILE)
     return tl.where(bits >> 31 == 0, size, -size)
 
 
@@ -96,7 +96,18 @@ def _patches(codes: Tensor, starts: Tensor, places: Tensor, k: Tensor, used: Ten
     return tl.load(codes + starts[:, None] + place[None, :], used[None, :], 0)
 
 
-@triton.jit(do_not_specialize=["samples", "patch_count", "pitch", "seed", "reads"])
+@triton.jit
+def _deviation(variance: Tensor, sigmas: Tensor, output_sigmas: Tensor, at: Tensor) -> Tensor:
+    if sigmas is None:
+        return tl.load(output_sigmas + at)[None, :]
+    elif output_sigmas is None:
+        return tl.sqrt_rn(variance) * tl.load(sigmas + at)[None, :]
+    else:
+        devices, outputs = tl.load(sigmas + at)[None, :], tl.load(output_sigmas + at)[None, :]
+        return tl.sqrt_rn(variance * devices * devices + outputs * outputs)
+
+
+@triton.jit(do_not_specialize=["samples", "patch_count", "pitch", "inl_middle", "seed", "reads"])
 def read(
     codes: Tensor,  # zero-padded, channels-last images: int8, int16 or float32
     patches: Tensor,  # where each patch starts in an image
@@ -106,8 +117,12 @@ def read(
     low: Tensor,  # the lower bytes, or None
     variances: Tensor,  # like ``high``, or None
     row_weights: Tensor,  # (rows,): of the digital sum of the codes, or None
-    sigmas: Tensor,  # this and the next five are as in ``layout.Packed``
-    scales: Tensor,
+    scales: Tensor,  # this and the next nine are as in ``layout.Packed``
+    sigmas: Tensor,
+    cancelling: Tensor,
+    output_sigmas: Tensor,
+    adc_offsets: Tensor,
+    inl: Tensor,
     code_weights: Tensor,
     sum_weights: Tensor,
     gains: Tensor,
@@ -124,6 +139,8 @@ def read(
     passes: int,
     table_pitch: int,  # of the tables that have a row for each pass or tile
     top: float,
+    inl_middle: int,  # the entry of ``inl`` for code 0
+    entries_per_code: float,
     dac_top: int,
     seed: int,
     reads: int,
@@ -152,6 +169,7 @@ def read(
         lines = (number // serial // tiles * columns + n).to(tl.int64) * rows
         current = tl.zeros((M, N), tl.float32 if low is None else tl.int32)
         variance = tl.zeros((M, N), tl.float32)
+        linear = tl.zeros((M, N), tl.float32)
         for step in range(0, TILE, K):
             k = first + step + tl.arange(0, K)
             used, entries = k < end, lines[None, :] + k[:, None]
@@ -171,16 +189,26 @@ def read(
             if variances is not None:
                 each = tl.load(variances + entries, used[:, None], 0)
                 variance = tl.dot(x.to(each.dtype) * x.to(each.dtype), each, variance, input_precision="ieee")
+                if cancelling is not None:
+                    linear = tl.dot(x.to(each.dtype), each, linear, input_precision="ieee")
 
-        level = current.to(tl.float32) * tl.load(scales + number * table_pitch + n)[None, :]
-        if variances is not None:
+        at = number * table_pitch + n
+        level = current.to(tl.float32) * tl.load(scales + at)[None, :]
+        if cancelling is not None:
+            variance = tl.maximum(variance - linear * tl.load(cancelling + at)[None, :] * linear, 0.0)
+        if sigmas is not None or output_sigmas is not None:
             turn = m if order is None else tl.load(order + m)
             draws = _normal(_long_key(seed, reads + turn)[:, None], (number * columns + n)[None, :])
-            level += tl.sqrt(variance) * tl.load(sigmas + number * table_pitch + n)[None, :] * draws
+            level += _deviation(variance, sigmas, output_sigmas, at) * draws
+        if adc_offsets is not None:
+            level += tl.load(adc_offsets + at)[None, :]
+        if inl is not None:
+            level = tl.clamp(level, -top, top)
+            level -= tl.load(inl + inl_middle + _rint(level * entries_per_code, True).to(tl.int32))
         code = _rint(tl.clamp(level, -top, top), low is not None)
         if low is None:
             code = tl.where(top > 0, code, level)
-        total += code * tl.load(code_weights + number * table_pitch + n)[None, :]
+        total += code * tl.load(code_weights + at)[None, :]
 
     if sum_weights is not None:
         for top_row in range(0, rows, TILE):

@@ -70,6 +70,14 @@ class Lanes:
         kind = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
         b.call(cgutils.get_or_insert_function(b.module, kind, f"llvm.masked.store.v{self.count}f32.p0"), operands)
 
+    def look_up(self, table: Any) -> Lanes:
+        """The floats of ``table`` at these whole numbers."""
+        b = self.builder
+        indices, found = b.fptosi(self.value, self._type(I32)), self.value
+        for lane in map(I32, range(self.count)):
+            found = b.insert_element(found, b.load(b.gep(table, [b.extract_element(indices, lane)])), lane)
+        return self._new(found)
+
     def spread(self, count: int) -> Lanes:
         """This scalar in each of ``count`` lanes."""
         blank = ir.VectorType(self.element, count)(ir.Undefined)

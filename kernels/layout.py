@@ -52,12 +52,15 @@ class Layout(NamedTuple):
 
 
 class Packed(NamedTuple):
-    """A programmed array with its converters. Without noise, ``variances`` and ``sigmas`` are unused."""
+    """A programmed array with its converters. The kernel is compiled without what a table of None would need."""
 
     weights: NDArray[np.int16 | np.float32]  # (matrices, vectors, steps, LANES, rows in a step), flattened
-    variances: NDArray[np.int16 | np.float32]  # the same
-    sigmas: NDArray[np.float32]  # (passes, columns + LANES), flattened: ADC codes per square root of summed variance
-    scales: NDArray[np.float32]  # the same: ADC codes per unit of summed product
+    variances: NDArray[np.int16 | np.float32]  # the same, or empty if the devices have no noise
+    scales: NDArray[np.float32]  # (passes, columns + LANES), flattened: ADC codes per unit of summed product
+    sigmas: NDArray[np.float32] | None  # the same: ADC codes per square root of summed variance
+    cancelling: NDArray[np.float32] | None  # the same: times (codes @ variances)^2, what wires take off that variance
+    output_sigmas: NDArray[np.float32] | None  # the same: the ADC's own noise, in its codes
+    adc_offsets: NDArray[np.float32] | None  # the same: in codes
     code_weights: NDArray[np.float32]  # the same: what an ADC code counts for in the digital sum
     gains: NDArray[np.float32]  # (columns + LANES,): output per unit of the digital sum
     offsets: NDArray[np.float32]  # (columns + LANES,)
@@ -66,6 +69,7 @@ class Packed(NamedTuple):
     panels: NDArray[np.void]
     dac_scales: NDArray[np.float32]  # DAC codes per unit of each input channel, repeated to make a long run
     dac_shifts: NDArray[np.float32]  # the codes that are then taken off each, likewise. Images have none
+    inl: NDArray[np.float32] | None  # as ``Adc.inl``
     curve: NDArray[np.float32]  # what each DAC code, from the lowest up, drives its row with; or empty
     row_weights: NDArray[np.int16 | np.float32] | None  # one vector of weights for a digital sum of the DAC's codes
     tile_steps: NDArray[np.int32]

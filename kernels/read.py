@@ -100,9 +100,10 @@ def _read_share(
         squares = codes
         keys = np.empty(count, np.uint64)
         if seed is not None:
-            squares = np.empty(len(codes), codes.dtype)
-            for i in range(len(codes)):
-                squares[i] = codes[i] * codes[i]
+            if len(packed.variances):
+                squares = np.empty(len(codes), codes.dtype)
+                for i in range(len(codes)):
+                    squares[i] = codes[i] * codes[i]
             for i in range(count):
                 keys[i] = long_key(seed, reads + (order[first + i] if len(order) else first + i))
         clock = (reads if len(order) else reads + first), order[first : first + count]

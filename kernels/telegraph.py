@@ -16,8 +16,8 @@ from crossbar_sim.kernels.compiling import inner, kernel
 from crossbar_sim.kernels.layout import Packed
 from crossbar_sim.kernels.noise import stream_key, uniform
 
-SOURCE = np.dtype([("step", np.int64), ("beyond", np.int64)])
-"""An input of a patch: its step, and its distance from that step's code."""
+SOURCE = np.dtype([("step", np.int64), ("beyond", np.int64), ("drive", np.int64)])
+"""An input of a patch: its step, its distance from that step's code, and the number of its group's row of tiles."""
 
 COLUMN = np.dtype([("first_pass", np.int64), ("column", np.int64), ("end", np.int64)])
 """A tile column, and where its traps end."""
@@ -33,6 +33,7 @@ class Traps(NamedTuple):
     columns: NDArray[np.void]  # of COLUMN: the tile columns that have traps
     inputs: NDArray[np.int64]  # for each trap, its row of ``sources``
     depths: NDArray[np.float32]  # what it adds to the packed matrix while it is filled
+    shared: NDArray[np.float32]  # with wires, what it then adds for each unit of the sum of its tile's codes; or empty
     known: NDArray[np.void]  # of STATE: each trap's at an earlier read, or zeros
     seed: int
     rate: float  # events for each read
@@ -123,6 +124,13 @@ def _shifts(
             for i in range(count):
                 patches[bit, source, i] = codes[np.uint64(at + starts[i])]
 
+    wired = len(traps.shared) > 0
+    tile_sums = np.zeros((bits, traps.sources[-1]["drive"] + 1 if wired else 0, count), np.float32)
+    for bit in range(bits * wired):
+        for source in range(len(traps.sources)):
+            for i in range(count):
+                tile_sums[bit, traps.sources[source]["drive"], i] += patches[bit, source, i]
+
     moved = np.zeros((count, len(packed.passes), len(packed.gains)), np.float32)
     sums = np.empty((bits, count), np.float32)
     trap = 0
@@ -143,6 +151,9 @@ def _shifts(
                 for bit in range(bits * filled):
                     for i in range(np.uint64(first), np.uint64(end)):
                         sums[bit, i] += depth * patches[bit, source, i]
+                    if wired:
+                        for i in range(np.uint64(first), np.uint64(end)):
+                            sums[bit, i] += traps.shared[trap] * tile_sums[bit, traps.sources[source]["drive"], i]
                 first = end
             trap += 1
         for bit in range(bits):

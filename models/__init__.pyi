@@ -7,12 +7,13 @@ from .chips import reprogram as reprogram
 from .chips import retune as retune
 from .chips import writes as writes
 from .conversion import convert as convert
+from .costing import costs as costs
+from .costing import efficiency as efficiency
 from .datasets import load_dataset as load_dataset
 from .networks import lenet as lenet
 from .norms import refit_norms as refit_norms
 from .registry import register as register
 from .reports import Report as Report
-from .reports import costs as costs
 from .reports import report as report
 from .reports import sensitivity as sensitivity
 from .retraining import clip_weights as clip_weights

@@ -168,10 +168,13 @@ class LayerArray:
         """``x @ matrix + bias``, with the reads of ``claim`` if they were counted beforehand."""
         if torch.jit.is_tracing() or torch.compiler.is_compiling():
             raise RuntimeError("a chip cannot be compiled, traced or exported: its reads are not torch operations")
-        claim = claim or self.claim(x, operands, training)
         try:
             if self.observer is not None and (y := self.observer(self, operands, x)) is not None:
                 return y
+        except ValueError as error:
+            raise self.error(error) from None
+        claim = claim or self.claim(x, operands, training)
+        try:
             if claim is None:
                 self.size = operands.entries.numel()
                 return products.exact(x, operands)

@@ -13,6 +13,19 @@ from crossbar_sim.kernels import gpu as kernels
 from crossbar_sim.kernels import layout
 from crossbar_sim.reading.reader import Reader, Reads
 
+UNCHANGED_TABLES = (
+    "scales",
+    "sigmas",
+    "cancelling",
+    "output_sigmas",
+    "adc_offsets",
+    "inl",
+    "code_weights",
+    "sum_weights",
+    "gains",
+    "offsets",
+)
+
 
 class GpuReader:
     """A ``Reader`` whose tables, inputs and outputs are on ``device``."""
@@ -27,14 +40,17 @@ class GpuReader:
         integer = weights.dtype == np.int16
         low = weights.astype(np.int8) if integer else None
         high = weights if low is None else ((weights - low) >> 8).astype(np.int8)
-        variances = dense(packed.variances).astype(np.float16 if integer else np.float32) if reader.noisy else None
+        variances = None
+        if len(packed.variances):
+            variances = dense(packed.variances).astype(np.float16 if integer else np.float32)
         row_weights = packed.row_weights
         if row_weights is not None:  # one lane of it, in the order of the rows
             row_weights = row_weights.reshape(len(reader.rows), -1, reader.rows.shape[1])[:, 0][reader.rows >= 0]
-        by_column = packed.sigmas, packed.scales, packed.code_weights, packed.sum_weights, packed.gains, packed.offsets
-        self.tables = [
-            None if table is None else self._send(table) for table in (high, low, variances, row_weights, *by_column)
-        ]
+        tables = {"high": high, "low": low, "variances": variances, "row_weights": row_weights}
+        tables |= {name: getattr(packed, name) for name in UNCHANGED_TABLES}
+        self.tables = {name: None if table is None else self._send(table) for name, table in tables.items()}
+        self.rows = weights.shape[-1]
+        self.inl_middle = 0 if packed.inl is None else len(packed.inl) // 2
         self.code_type = (torch.int8 if dac.top < 128 else torch.int16) if integer else torch.float32
         self.dac_scales = self._send(packed.dac_scales)
         self.dac_shifts = self._send(packed.dac_shifts)
@@ -77,26 +93,28 @@ class GpuReader:
             x = x / torch.where((sizes > 0) & sizes.isfinite(), sizes, 1)
         out = x.new_empty(math.prod(batch) * len(gather.patches), columns)
         if len(out):
-            rows, width = int(self.tables[0].shape[-1]), columns // convolution.groups  # type: ignore[union-attr]
+            width = columns // convolution.groups
             channels, samples = reader.channels // convolution.groups, len(out)
             shape = blocks(samples, width, reader.tile_rows, self.code_type == torch.float32)
             kernels.read[(-(-samples // shape["M"]) * -(-width // shape["N"]) * convolution.groups,)](
                 self._codes(reader, x, reads),
                 *self._gather(reader, size),
                 self.curve,
-                *self.tables,
+                **self.tables,
                 order=self._send(reads.order) if reader.noisy and len(reads.order) else None,
                 out=out,
                 samples=samples,
                 patch_count=len(gather.patches),
                 pitch=gather.pitch,
-                rows=rows,
+                rows=self.rows,
                 columns=columns,
                 width=width,
                 channels=channels,
                 passes=len(packed.passes),
                 table_pitch=len(packed.gains),
                 top=packed.adc_top,
+                inl_middle=self.inl_middle,
+                entries_per_code=self.inl_middle / max(packed.adc_top, 1),
                 dac_top=reader.dac.top,
                 seed=reads.seed,
                 reads=reads.first,

@@ -21,13 +21,13 @@ from crossbar_sim.programming.calibrator import calibrator
 from crossbar_sim.programming.profiler import Observer as InputObserver
 
 
-def intercept(twin: nn.Module, observer: Observer) -> None:
-    """Have ``observer`` shown every input of every array of a private copy."""
+def intercept(twin: nn.Module, observer: Observer | None) -> None:
+    """Have ``observer`` shown every input of every array of a private copy. None makes it an ordinary chip again."""
     for watch in scopes.watches(twin):
         watch.observer = observer
     for array in structure.arrays(twin, refreshed=False).values():
         array.observer = observer
-        array.alarm.silent = True
+        array.alarm.silent = observer is not None
 
 
 def observe(twin: nn.Module, feed: Feed, show: Callable[[LayerArray, Operands, NDArray], None]) -> None:

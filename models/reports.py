@@ -1,4 +1,4 @@
-"""Tables with a row for each array of a chip: its error, and its costs."""
+"""Tables with a row for each array of a chip: its error, and what that costs the score."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -10,9 +10,8 @@ import pandas as pd
 import torch
 from torch import nn
 
-from crossbar_sim.analysis.costs import CostMeter, UnitCosts
 from crossbar_sim.analysis.diagnostics import CAUSES
-from crossbar_sim.models import batches, observing, scopes, scoring, structure, tracing
+from crossbar_sim.models import batches, scopes, scoring, structure, tracing
 from crossbar_sim.models.batches import Feed
 from crossbar_sim.models.digital import DigitalWeight, digital_weights
 
@@ -140,15 +139,3 @@ def sensitivity(chip: nn.Module, metric: Callable[[nn.Module], float] | Any, *, 
     scores = pd.Series({name: score(name) for name, array in structure.arrays(chip).items() if array.crossbar})
     table = pd.DataFrame({"score": scores, "cost": baseline - scores if maximise else scores - baseline})
     return table.sort_values("cost", ascending=False, kind="stable")
-
-
-def costs(chip: nn.Module, data: Any, units: UnitCosts | None = None, *, inferences: int | None = None) -> pd.DataFrame:
-    """Each array's ``energy`` (J) and ``latency`` (s) for one inference, its ``area`` (m^2), and their parts.
-
-    ``.sum()`` gives the chip's, with one array working at a time. What stays digital is not counted. ``inferences`` is
-    how many ``data`` holds: by default, the length of each batch's first tensor.
-    """
-    feed = Feed(chip, data)
-    meters = observing.measure(structure.duplicate(chip), feed, partial(CostMeter, units=units))
-    count = feed.samples() if inferences is None else inferences
-    return pd.DataFrame([meter.costs(count) for meter in meters.values()], list(meters))

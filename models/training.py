@@ -1,21 +1,18 @@
 """Training the reference networks, and keeping them between runs."""
 
 import hashlib
-import math
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import torch
 from pydantic import Field
-from torch import nn
+from torch import Tensor, nn
 
-from crossbar_sim.models.batches import Caller, as_batches, labelled
-from crossbar_sim.models.calls import Call
 from crossbar_sim.models.datasets import Split
 from crossbar_sim.models.networks import lenet
-from crossbar_sim.models.scoring import logits
+from crossbar_sim.models.teaching import Batches, cross_entropy
 from crossbar_sim.support import files, seeds, storage
 from crossbar_sim.support.settings import Count, Part, Positive, settings
 
@@ -24,17 +21,37 @@ CACHE_FORMAT = 2  # raise it whenever the same recipe would give other weights
 
 @settings
 class Recipe(Part, kind="Recipe"):
-    """SGD on cross-entropy. The learning rate falls to zero along a line, and gradients are clipped to norm 2."""
+    """SGD or Adam. The learning rate falls to zero along a line, and gradients are clipped to norm 2."""
 
     learning_rate: Positive = 0.05
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
     epochs: Count = 2
     batch_size: Count = 64
+    optimiser: Literal["sgd", "adam"] = "sgd"
+
+    def optimiser_of(self, parameters: Iterable[Tensor]) -> torch.optim.Optimizer:
+        if self.optimiser == "adam":
+            return torch.optim.Adam(parameters, self.learning_rate, betas=(self.momentum, 0.999))
+        return torch.optim.SGD(parameters, self.learning_rate, self.momentum)
 
 
-def is_whole(data: Any) -> bool:
-    """Whether ``data`` is all the samples at once, and not a series of batches."""
-    return isinstance(data, tuple | Mapping) or (isinstance(data, list) and isinstance(data[-1], torch.Tensor))
+def descend(
+    losses: Iterable[Tensor], optimisers: list[torch.optim.Optimizer], steps: int, after: Callable[[int], object]
+) -> None:
+    """Take a step down each of ``losses``, which are computed only as they are needed. ``after`` gets its number."""
+    schedules = [torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, steps) for optimiser in optimisers]
+    parameters = [one for optimiser in optimisers for group in optimiser.param_groups for one in group["params"]]
+    for parameter in parameters:
+        parameter.grad = None
+    with torch.enable_grad():
+        for step, loss in enumerate(losses, 1):
+            loss.backward()
+            nn.utils.clip_grad_norm_(parameters, 2.0, error_if_nonfinite=True)
+            for optimiser, schedule in zip(optimisers, schedules, strict=True):
+                optimiser.step()
+                optimiser.zero_grad()
+                schedule.step()
+            after(step)
 
 
 def train(
@@ -44,41 +61,11 @@ def train(
 
     ``data`` is as for ``accuracy``. One whole batch is shuffled by ``seed``, and a loader's come in their own order.
     """
-    shuffle = torch.Generator().manual_seed(seeds.derive(seed, "shuffle"))
-    caller = Caller(model, may_hold_labels=False)
-    if is_whole(data):
-        ((inputs, truth),) = labelled(data)
-        everything, labels = caller(inputs), torch.as_tensor(truth)
-        batches = math.ceil(len(labels) / recipe.batch_size)
-    else:
-        data = as_batches(data)
-        if not isinstance(data, Sized):
-            raise TypeError(f"training needs a loader with a length, got {type(data).__name__}")
-        batches = len(data)
-
-    def epoch() -> Iterator[tuple[Call, Any]]:
-        if not is_whole(data):
-            return ((caller(inputs), truth) for inputs, truth in labelled(data))
-        order: Iterable[torch.Tensor] = torch.randperm(len(labels), generator=shuffle).split(recipe.batch_size)
-        return ((everything.take(chosen), labels[chosen]) for chosen in order)
-
-    steps = recipe.epochs * batches
-    parameters = list(model.parameters())
-    optimiser = torch.optim.SGD(parameters, recipe.learning_rate, recipe.momentum)
-    schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, steps)
+    batches = Batches(model, data, size=recipe.batch_size, seed=seed)
+    steps = recipe.epochs * len(batches)
     model.train()
-    for _ in range(recipe.epochs):
-        for call, truth in epoch():
-            optimiser.zero_grad()
-            with torch.enable_grad():
-                scores = logits(call(model))
-                nn.functional.cross_entropy(scores, torch.as_tensor(truth, device=scores.device)).backward()
-            nn.utils.clip_grad_norm_(parameters, 2.0, error_if_nonfinite=True)
-            optimiser.step()
-            schedule.step()
-            if progress:
-                progress(schedule.last_epoch, steps)
-    optimiser.zero_grad()
+    losses = (cross_entropy(call(model), labels) for _ in range(recipe.epochs) for call, labels in batches)
+    descend(losses, [recipe.optimiser_of(model.parameters())], steps, lambda step: progress and progress(step, steps))
     return model.eval()
 
 

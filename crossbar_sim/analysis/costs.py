@@ -1,65 +1,29 @@
 """Energy, latency and area: counted operations and the array's own V^2 G t, times unit costs."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import KW_ONLY
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from crossbar_sim.analysis.unit_costs import UnitCosts
 from crossbar_sim.crossbar import Crossbar
-from crossbar_sim.programming import feedback
-from crossbar_sim.reading.reader import Reader
+from crossbar_sim.programming import feedback, writing
+from crossbar_sim.reading import circuit, tiles
 from crossbar_sim.reading.routes import routes
 from crossbar_sim.support import checks
-from crossbar_sim.support.settings import Count, NonNegative, Part, settings
 
-
-@settings
-class UnitCosts(Part, kind="UnitCosts"):
-    """What each part costs. The defaults are round examples, not measurements of any chip: put in your own.
-
-    A converter's energy and area are given for one of its ``2^bits`` levels. A serial DAC has two.
-
-    Parameters
-    ----------
-    read_time
-        Seconds for which the rows are driven in each pass.
-    dac_energy, adc_energy
-        Joules for each level, in one conversion.
-    add_energy
-        Joules to shift one ADC code and add it to the digital sum.
-    multiply_energy
-        Joules for one digital multiplication, as by an input's gain or a column's scale.
-    adc_time
-        Seconds for one conversion.
-    columns_per_adc
-        Columns of a tile that take turns at one ADC.
-    cell_area
-        Square metres for a device with its transistor.
-    dac_area, adc_area
-        Square metres for each level.
-    """
-
-    _: KW_ONLY
-    read_time: NonNegative = 1e-8
-    dac_energy: NonNegative = 1e-15
-    adc_energy: NonNegative = 1e-14
-    add_energy: NonNegative = 1e-13
-    multiply_energy: NonNegative = 3e-13
-    adc_time: NonNegative = 1e-9
-    columns_per_adc: Count = 8
-    cell_area: NonNegative = 1e-13
-    dac_area: NonNegative = 1e-13
-    adc_area: NonNegative = 1e-11
+ENERGY_PARTS = "array", "word_line", "dac", "adc", "digital"
+AREA_PARTS = "array", "dac", "adc"
 
 
 class Costs(NamedTuple):
-    """An array's costs for one inference, in joules, seconds and square metres.
+    """An array's costs for one inference, in joules, seconds and square metres, and the ``unit_costs`` that they used.
 
-    ``multiplications`` are digital ones, by the mapping's scales. ``trim_reads`` of the whole array are made once after
-    it is written, and again to compensate drift; ``verify_reads`` of single devices, while error feedback writes it.
+    ``operations`` are the array's own: two for each weight in each read. ``multiplications`` are digital ones, by the
+    mapping's scales. ``trim_reads`` of the whole array are made once after it is written, and again to compensate
+    drift; ``verify_reads`` of single devices, while error feedback writes it.
     """
 
     energy: float
@@ -72,9 +36,57 @@ class Costs(NamedTuple):
     reads: float
     dac_conversions: float
     adc_conversions: float
+    word_line_energy: float
+    array_area: float
+    dac_area: float
+    adc_area: float
+    operations: float
     multiplications: float
     trim_reads: int
     verify_reads: int
+    unit_costs: str
+
+    @property
+    def tops_per_watt(self) -> float:
+        return 1e-12 * self.operations / self.energy
+
+    @property
+    def tops_per_mm2(self) -> float:
+        return 1e-18 * self.operations / self.latency / self.area
+
+
+class _Power:
+    """What an array's drivers deliver, through any wires."""
+
+    def __init__(self, array: Crossbar, pulsed: bool) -> None:
+        hardware, convolution = array.hardware, array.convolution
+        self._dac = replace(array.reader.dac, serial=True, curve=None) if pulsed else array.reader.dac
+        self._convolution = convolution
+        self._volts_squared = hardware.v_read**2
+        conductances = array.programmed.written.conductances
+        coupling = writing.coupling(conductances, hardware, convolution.groups, to_outputs=False)
+
+        def row_loads(planes: NDArray) -> NDArray:
+            by_group = planes.reshape(*planes.shape[:2], convolution.groups, -1)
+            return by_group.sum(axis=(0, 3), dtype=np.float64)
+
+        self._loads = row_loads(coupling.alone if coupling else conductances)  # (inputs, groups)
+        self._tiles = np.arange(0, len(self._loads), hardware.tile[0])
+        self._cancelling = coupling and circuit.cancelling(self._loads, row_loads(coupling.together), hardware.tile[0])
+
+    def watts(self, x: NDArray) -> float:
+        """Summed over the reads of ``x``, and over the pulses of each."""
+        dac, total = self._dac, 0.0
+        filled, _ = dac.filled(checks.finite("the input", x, np.float32), len(self._convolution.kernel) + 1)
+        for codes in self._convolution.patches(dac.codes(filled), 64 + tiles.VALUES // self._loads.size):
+            for _, drive in dac.drives(codes):
+                currents = drive / np.float32(dac.limit)  # like the voltages, as shares of full scale
+                volts = currents if dac.serial else codes / np.float32(dac.top)
+                total += np.vdot(np.einsum("sgr,sgr->rg", volts, currents), self._loads)
+                if self._cancelling is not None:
+                    drawn = np.add.reduceat(volts * self._loads.T, self._tiles, axis=-1)
+                    total -= np.sum(drawn**2 * self._cancelling.T)
+        return float(total) * self._volts_squared
 
 
 class CostMeter:
@@ -86,31 +98,19 @@ class CostMeter:
             raise ValueError("an ideal converter has no cost: set dac_bits and adc_bits")
         self._array = array
         self._units = units or UnitCosts()
-        self._dac = array.programmed.dac()
-        self._dac_levels = 2 if hardware.bit_serial else 2**hardware.dac_bits
-        self._adc_levels = 2**hardware.adc_bits
+        pulsed = hardware.bit_serial or self._units.pulsed_inputs
+        self._pulses = hardware.dac_bits - 1 if pulsed else 1  # in one read
+        self._dac_levels = 2 if pulsed else 2**hardware.dac_bits
+        self._adc = self._units.adc(hardware.adc_bits)
+        self._power = _Power(array, pulsed)
         self._reads = 0
         self._inputs = 0
         self._watts = 0.0
-        by_group = (plane.reshape(len(plane), array.convolution.groups, -1) for plane in array.conductances)
-        row_loads = sum(plane.sum(axis=2, dtype=np.float64) for plane in by_group)
-        self._power = Reader.exact(
-            np.float32(hardware.v_read**2) * np.asarray(row_loads, np.float32), array.convolution
-        )
-
-    def _squares(self, x: NDArray) -> Iterator[NDArray]:
-        """Voltage times current on each row, as a fraction of that at full scale, summed over the bits of a read."""
-        dac = self._dac
-        for chunk in self._power.chunks(x):
-            filled, _ = dac.filled(checks.finite("the input", chunk, np.float32), chunk.ndim - 1)
-            codes = dac.codes(filled)
-            currents = dac.driven(codes)
-            yield np.bitwise_count(codes.astype(np.int32)) if dac.serial else codes * currents / np.float32(dac.top**2)
 
     def add(self, x: NDArray) -> None:
-        self._reads += self._power.count(x.shape)
+        self._reads += self._array.reader.count(x.shape)
         self._inputs += x.size
-        self._watts += sum(float(self._power(squares).sum(dtype=np.float64)) for squares in self._squares(x))
+        self._watts += sum(self._power.watts(chunk) for chunk in self._array.reader.chunks(x))
 
     def _digital_operations(self) -> tuple[int, int]:
         """The multiplications and additions that the mapping has needed so far, beyond summing the ADCs' codes.
@@ -142,40 +142,46 @@ class CostMeter:
         if inferences < 1:
             raise ValueError(f"costs need at least one inference, got {inferences}")
         array, units = self._array, self._units
-        inputs, outputs = array.weights.shape
-        rows, columns = array.hardware.tile
-        groups = array.convolution.groups
-        sums = len(routes(array.hardware))  # that each column of a tile converts
+        hardware, groups = array.hardware, array.convolution.groups
+        inputs, outputs = array.programmed.product.shape
+        rows, columns = hardware.tile
+        sums = len(routes(hardware))  # that each column of a tile converts
         reads = self._reads / inferences
-        passes = reads * (self._dac.serial_bits or 1)
+        pulses = reads * self._pulses * units.phases
+        passes = pulses if hardware.bit_serial else reads * units.phases  # each of which is converted
         # The planes of a tile share its DACs. Rows and columns that hold no weights are idle, but take up area.
-        dac_conversions = passes * inputs * groups * math.ceil(outputs / groups / columns)
-        adc_conversions = passes * math.ceil(inputs / rows) * outputs * sums
+        dac_conversions = pulses * inputs * groups * math.ceil(outputs / groups / columns)
+        tile_columns = math.ceil(inputs / rows) * outputs * sums
+        adc_conversions = passes * tile_columns
         multiplications, additions = (count / inferences for count in self._digital_operations())
         energies = {
             "array_energy": self._watts * units.read_time / inferences,
+            "word_line_energy": pulses * array.devices * units.energy("word_line_energy"),
             "dac_energy": dac_conversions * self._dac_levels * units.dac_energy,
-            "adc_energy": adc_conversions * self._adc_levels * units.adc_energy,
-            "digital_energy": (adc_conversions + additions) * units.add_energy
-            + multiplications * units.multiply_energy,
+            "adc_energy": adc_conversions * self._adc.energy + pulses * tile_columns * units.column_energy,
+            "digital_energy": (adc_conversions + additions) * units.energy("add_energy")
+            + multiplications * units.energy("multiply_energy"),
+        }
+        areas = {
+            "array_area": array.tiles * hardware.planes * rows * columns * units.cell_area,
+            "dac_area": array.tiles * rows * self._dac_levels * units.dac_area,
+            "adc_area": array.tiles * sums * math.ceil(columns / units.columns_per_adc) * self._adc.area,
         }
         turns = min(units.columns_per_adc, columns, outputs // groups)
-        tile_area = (
-            array.hardware.planes * rows * columns * units.cell_area
-            + rows * self._dac_levels * units.dac_area
-            + sums * math.ceil(columns / units.columns_per_adc) * self._adc_levels * units.adc_area
-        )
         return Costs(
             energy=sum(energies.values()),
-            latency=passes * (units.read_time + turns * units.adc_time),
-            area=array.tiles * tile_area,
+            latency=pulses * (units.read_time + units.column_time) + passes * turns * self._adc.time,
+            area=sum(areas.values()),
             reads=reads,
             dac_conversions=dac_conversions,
             adc_conversions=adc_conversions,
+            operations=2 * reads * inputs * outputs,
             multiplications=multiplications,
             trim_reads=array.programmed.trims.reads(min(columns, outputs // groups)),
-            verify_reads=array.devices * feedback.VERIFY_READS * array.hardware.error_feedback,
+            verify_reads=array.devices * feedback.VERIFY_READS * hardware.error_feedback,
+            unit_costs=units.describe(),
             **energies,
+            **areas,
         )
 
 

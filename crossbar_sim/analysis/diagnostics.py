@@ -26,13 +26,14 @@ class Probe:
     """Clipping and error of one array, over all the inputs that it is given. The array's own reads stay uncounted.
 
     Write error is all that makes the array's matrix another than the weights: levels, variation, faults, age and wires.
-    Rounding is that of both converters, with the bend of the devices' I-V curve.
+    Rounding is that of both converters, with their static errors and the bend of the devices' I-V curve. Read noise
+    includes the ADCs' own.
     """
 
     def __init__(self, array: Crossbar) -> None:
         self.array = array.copy()
         programmed = array.programmed
-        product, self._digital, self._dac = programmed.product, programmed.digital(), programmed.dac()
+        product, self._digital, self._dac = programmed.product, programmed.digital(), array.reader.dac
         self._exact = product.exact_reader()
         effective = programmed.effective_weights()
         self._write_error = Reader.exact(effective - product.weights, product.convolution)
@@ -41,14 +42,7 @@ class Probe:
             centres = product.convolution.by_row(self._dac.centres)[None]
             self._write_offset = self._write_offset - tiles.multiply(centres, effective)[0]
         wired, variance = writing.as_read(programmed.wired, programmed.written.noise, array.hardware, array.seed)
-        self._analog = circuit.connect(
-            wired,
-            array.hardware,
-            product.convolution,
-            dac=self._dac,
-            adcs=programmed.scales.adcs,
-            noise=circuit.DeviceNoise(variance),
-        )
+        self._analog = programmed.packing((wired, circuit.DeviceNoise(variance)))
         self._rng = seeds.stream(array.seed, "probe")
         self._inputs = self._clipped_inputs = 0
         self._currents = self._clipped_currents = 0

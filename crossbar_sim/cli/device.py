@@ -20,13 +20,11 @@ def device(
     seed: Annotated[int, Option(help="Fixes the devices that are drawn.")] = 0,
 ) -> None:
     """Plot a device's hysteresis loop, pulse response, write error and ageing, and its wires' voltage drop."""
-    from crossbar_sim import presets
     from crossbar_sim.analysis import device_plots
     from crossbar_sim.devices import SwitchingDevice
     from crossbar_sim.hardware import Hardware
 
-    is_file = name.lower() not in presets.NAMES and (Path(name).suffix or Path(name).exists())
-    hardware = Hardware.load(name) if is_file else Hardware.for_device(presets.device(name))
+    hardware = Hardware.named(name)
     shown = hardware.device
     figure = device_plots.device_figure(hardware, seed)
     print(f"{type(shown).__name__}, {shown.r_on:.4g} to {shown.r_off:.4g} ohms")

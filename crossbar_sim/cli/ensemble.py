@@ -23,7 +23,7 @@ def ensemble(
     trials: Annotated[int | None, Option(help="Draws of the five chips.", show_default="20")] = None,
     epochs: Annotated[int | None, Option(help="Training epochs.", show_default="3")] = None,
     seed: Annotated[int | None, Option(help="Fixes the networks and the chips.", show_default="0")] = None,
-    hardware: Annotated[Path | None, Option(help="A Hardware as TOML, in place of the built-in settings.")] = None,
+    hardware: Annotated[str | None, Option(help="A preset or a TOML file, in place of the built-in settings.")] = None,
     config: Annotated[Path | None, Option(help="An earlier run's config.toml to repeat. Options override it.")] = None,
     device: Device = "cpu",
     scheduler: Scheduler = None,
@@ -43,7 +43,7 @@ def ensemble(
     changes = {name: value for name, value in given.items() if value is not None}
     configuration = (Configuration.load(config) if config else Configuration()).replace(**changes)
     if hardware:
-        configuration = configuration.replace(hardware=Hardware.load(hardware))
+        configuration = configuration.replace(hardware=Hardware.named(hardware))
     data = load_dataset(configuration.dataset, data_dir)
     with studies.connect(scheduler, workers) as client, progress_bars() as report:
         folder, tables = run_ensemble(configuration, data, out, device=device, client=client, report=report)

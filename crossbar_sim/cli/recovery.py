@@ -20,7 +20,7 @@ def recovery(
     epochs: Annotated[int, Option(help="Training epochs.")] = 3,
     seed: Annotated[int, Option(help="Fixes the networks and the chips.")] = 0,
     hardware: Annotated[
-        Path | None, Option(help="A Hardware as TOML, in place of 16 levels and 3% of devices stuck at each end.")
+        str | None, Option(help="A preset or a TOML file, in place of 16 levels and 3% of devices stuck at each end.")
     ] = None,
     device: Device = "cpu",
     scheduler: Scheduler = None,
@@ -37,7 +37,7 @@ def recovery(
     from crossbar_sim.models.processors import checked_device
 
     checked_device(device)
-    chosen = Hardware.load(hardware) if hardware else recovery.HARDWARE
+    chosen = Hardware.named(hardware) if hardware else recovery.HARDWARE
     configuration = Configuration(dataset=dataset, trials=trials, epochs=epochs, seed=seed, hardware=chosen)
     data = load_dataset(dataset, data_dir)
     with studies.connect(scheduler, workers) as client, progress_bars() as report:

@@ -69,8 +69,10 @@ def sweep(
 
 def _print(results: "Results", study: "Study") -> None:
     summary = results.summary(threshold=study.threshold).drop(
-        columns=["std", "yield low", "yield high"], errors="ignore"
+        columns=["std", "yield low", "yield high", "unit costs"], errors="ignore"
     )
     print(f"{results.metric()} over {study.chips:,} chips, with the 95% margin of its mean")
     shown = summary.drop(columns=[] if len(results.failures) else ["chips", "failed"])
     print(shown.to_string(index=False, max_rows=SHOWN_POINTS, float_format="{:.4g}".format, na_rep=""))
+    if results.unit_costs:
+        print(f"Unit costs: {results.unit_costs}")

@@ -1,11 +1,27 @@
 """What devices that are described by measured statistics have in common."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
 from crossbar_sim.effects.base import Devices
 
 OPEN = 1e-12  # S: the least that a device conducts
+
+
+def evaluate(polynomial: Sequence[float], x: NDArray) -> NDArray:
+    """A polynomial whose constant term comes first, in the precision of ``x``."""
+    total = np.zeros_like(x)
+    for coefficient in reversed(polynomial):
+        total *= x
+        total += coefficient
+    return total
+
+
+def stream_at_age(rng: np.random.Generator, age: float) -> np.random.Generator:
+    """A stream that follows from ``rng``, and is another for each age."""
+    return np.random.default_rng([int(rng.integers(2**63)), *float(age).as_integer_ratio()])
 
 
 def reachable(devices: Devices) -> NDArray[np.float32]:

@@ -178,10 +178,6 @@ class DeadConductance(Effect, kind="DeadConductance"):
     device: MeasuredLevels = field(repr=False)
     stage = Stage.READ  # the first after stuck devices are set to the ends
 
-    @property
-    def makes_reads_noisy(self) -> bool:
-        return False
-
     def apply(self, devices: Devices, rng: np.random.Generator) -> None:
         dead = np.array(self.device.dead, np.float32)
         for mark, measured in (DEAD, dead[dead > self.device.g_on]), (-DEAD, dead[dead <= self.device.g_on]):

@@ -1,6 +1,6 @@
 """What the devices that are fitted to a published write error have in common."""
 
-from typing import ClassVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -17,8 +17,20 @@ MICRO = 1e-6
 class Published(GenericDevice):
     """A device with a Gaussian write error, drawn per write, whose size is a polynomial of the target."""
 
-    fitted: ClassVar[tuple[float, float]]  # uS: the targets that the fit holds for
-    polynomial: ClassVar[tuple[float, ...]]  # from uS to uS, constant term first
+    if TYPE_CHECKING:
+
+        @property
+        def fitted(self) -> tuple[float, float]:
+            """The targets that the fit holds for, in uS."""
+
+        @property
+        def polynomial(self) -> tuple[float, ...]:
+            """From the target to its error, both in uS. The constant term comes first."""
+
+    @staticmethod
+    def relative_polynomial(fit: tuple[float, ...], measured: float, g_max: float) -> tuple[float, ...]:
+        """``polynomial`` for a ``fit`` against ``G / measured``, on that device scaled to ``g_max`` siemens."""
+        return tuple(term * (g_max / measured) / (g_max / MICRO) ** power for power, term in enumerate(fit))
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -31,12 +43,7 @@ class Published(GenericDevice):
 
     def write_error(self, target: ArrayLike) -> NDArray:
         """The standard deviation of the conductance written for each target, both in siemens."""
-        micro = np.asarray(target) / MICRO
-        total = np.zeros_like(micro)
-        for coefficient in reversed(self.polynomial):
-            total *= micro
-            total += coefficient
-        return total * MICRO
+        return empirical.evaluate(self.polynomial, np.asarray(target) / MICRO) * MICRO
 
     def own_effects(self) -> tuple[Effect, ...]:
         return (PublishedWrite(self),)

@@ -37,6 +37,8 @@ class Stage(IntEnum):
     """
     CURVE = 8
     """``ReadPath.current``. The devices are not touched."""
+    CONVERT = 9
+    """The fields of ``ReadPath`` for drivers and ADCs. The devices are not touched."""
 
 
 class Nominal(Protocol):
@@ -110,10 +112,26 @@ class ReadPath:
         so that a conductance is I / V at ``v_read``. None means Ohm's law.
     dwell
         The mean number of reads for which a trap stays filled, and for which it stays empty.
+    adcs
+        The shape of the array's ADCs, for effects at ``Stage.CONVERT`` to read: (analog sums, rows of tiles, outputs).
+    output_noise
+        The deviation of the noise at each ADC's input, in units of one full-scale input times one full-scale weight.
+    adc_gain, adc_offset
+        Each ADC's gain, and its offset as a share of its full scale. Both must broadcast to ``adcs``.
+    adc_inl
+        Integral nonlinearity in LSB, at even distances from the lowest code to the highest.
+    negative_gain
+        A factor on all negative input voltages.
     """
 
     current: Callable[[NDArray[np.float64]], NDArray[np.float64]] | None = None
     dwell: tuple[float, float] | None = None
+    adcs: tuple[int, int, int] = (0, 0, 0)
+    output_noise: float | None = None
+    adc_gain: NDArray[np.float64] | None = None
+    adc_offset: NDArray[np.float64] | None = None
+    adc_inl: NDArray[np.float64] | None = None
+    negative_gain: float | None = None
 
 
 class Effect(Part):
@@ -144,11 +162,6 @@ class Effect(Part):
         """Whether it defines ``apply_to_reads``."""
         return type(self).apply_to_reads is not Effect.apply_to_reads
 
-    @property
-    def makes_reads_noisy(self) -> bool:
-        """Whether it makes conductances differ from read to read."""
-        return self.stage == Stage.READ
-
     def check(self, hardware: Any) -> None:
         """Raise ``ValueError`` if an effect of your own cannot be simulated in this ``Hardware``."""
 
@@ -160,10 +173,12 @@ def check_definition(effect: Effect) -> None:
         raise ValueError(f"{name} must set stage to one of {', '.join(f'Stage.{stage.name}' for stage in Stage)}")
     if effect.stage == Stage.CURVE and effect.acts_on_devices:
         raise ValueError(f"{name} is at Stage.CURVE, where apply is never called: set path.current in apply_to_reads")
+    if effect.stage == Stage.CONVERT and effect.acts_on_devices:
+        raise ValueError(f"{name} is at Stage.CONVERT, where apply is never called: define apply_to_reads")
     if not (effect.acts_on_devices or effect.acts_on_reads):
         raise ValueError(f"{name} would do nothing: define its method apply(self, devices, rng)")
-    if effect.acts_on_reads and effect.stage not in (Stage.READ, Stage.CURVE):
-        raise ValueError(f"{name} defines apply_to_reads, so its stage must be Stage.READ or Stage.CURVE")
+    if effect.acts_on_reads and effect.stage not in (Stage.READ, Stage.CURVE, Stage.CONVERT):
+        raise ValueError(f"{name} defines apply_to_reads, so its stage must be Stage.READ, CURVE or CONVERT")
 
 
 def with_streams(

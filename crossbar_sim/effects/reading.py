@@ -27,6 +27,21 @@ class ReadNoise(Effect, kind="ReadNoise"):
 
 
 @settings
+class ShortTermNoise(Effect, kind="ShortTermNoise"):
+    """Gaussian noise that grows as the root of each device's conductance, drawn per read.
+
+    ``sigma`` is its size at G_on, relative to G_on.
+    """
+
+    sigma: Fraction
+    stage = Stage.READ
+
+    def apply(self, devices: Devices, rng: np.random.Generator) -> None:
+        shares = np.maximum(devices.conductance / np.float32(devices.nominal.g_on), np.float32(self.sigma**2 + 1e-12))
+        devices.read_variance = devices.read_variance + np.float32(self.sigma**2) / shares
+
+
+@settings
 class Telegraph(Effect, kind="Telegraph"):
     """Random telegraph noise: a trap that lowers its device's conductance while it is filled.
 

@@ -24,7 +24,8 @@ def scaled(product: Product, hardware: Hardware, calibration: Calibration) -> tu
     """The weights as fractions of the conductance range, and the scales that lead back from those."""
     profile = calibration.profile
     # An ADC range that is not the profile's holds for the whole matrix, and so needs one scale for it.
-    if hardware.scaling == "matrix" or (hardware.adc_bits and (profile is None or profile.sum_ranges is None)):
+    one_range = hardware.adc_bits and not hardware.adc_bound and (profile is None or profile.sum_ranges is None)
+    if hardware.scaling == "matrix" or one_range:
         return mapping.scaled(product, hardware, calibration)
     noise = characterisation.additive_noise(hardware) if profile else 0.0
     return balancing.scaled(product, hardware, calibration, noise)
@@ -57,7 +58,7 @@ def program(
 
     programmed = written_at(hardware.age)
     packing = programmed.packing()
-    if hardware.scaling == "balanced":
+    if hardware.scaling != "matrix":
         programmed = _trimmed(programmed, packing, fractions, lambda: written_at(0))
     return programmed, programmed.reader(packing)
 

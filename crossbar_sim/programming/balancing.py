@@ -8,6 +8,7 @@ choice below trades two of these, by the expected square of the output's error.
 import numpy as np
 from numpy.typing import NDArray
 
+from crossbar_sim.effects import OutputNoise
 from crossbar_sim.hardware import Hardware
 from crossbar_sim.kernels import scales as kernel
 from crossbar_sim.programming import mapping
@@ -73,11 +74,14 @@ def scaled(product: Product, hardware: Hardware, calibration: Calibration, noise
     else:
         scales = np.array([np.abs(weights[rows]).max(axis=0) for rows in tiles], np.float64)
 
-    limits = None
+    limits = fixed_limits(hardware, dac, scales.shape)
     if profile and profile.sum_ranges is not None and hardware.adc_bits:
         sums = profile.sum_ranges * np.array(calibration.adc_ranges(hardware.slices))[:, None, None]
-        felt = noise * LEFT_BY_FEEDBACK if hardware.error_feedback else noise
-        scales, limits = _adc_ranges(sums, scales, product, hardware, profile, dac, felt)
+        if limits is None:
+            felt = noise * LEFT_BY_FEEDBACK if hardware.error_feedback else noise
+            scales, limits = _adc_ranges(sums, scales, product, hardware, profile, dac, felt)
+        elif follows_noise(hardware):  # a loud column is scaled down to fit
+            scales = np.maximum(scales, (sums / limits)[0])
     result = Scales(dac, adcs_of(hardware, limits), np.ones(0, np.float32), common=common).with_weights(scales)
     return result.divide(weights, hardware.tile[0]), result
 
@@ -95,6 +99,22 @@ def _least_error_scales(
         tile = np.require(weights[rows], np.float32, ["C", "W"])
         scales.append(kernel.least_error(tile, (shares / shares.sum()).astype(np.float32), noise))
     return np.array(scales, np.float64)
+
+
+def fixed_limits(hardware: Hardware, dac: Dac, by_tile: tuple[int, ...]) -> Doubles | None:
+    """The ranges that ``adc_bound`` gives the ADCs, or None if it gives none."""
+    if not (hardware.adc_bits and hardware.adc_bound):
+        return None
+    return np.full((hardware.slices, *by_tile), hardware.adc_bound * dac.limit)
+
+
+def _fixed_error(hardware: Hardware) -> float:
+    """The variance that each conversion adds whatever its inputs, in units of a full input times a full weight."""
+    if not follows_noise(hardware):
+        return 0.0
+    noise = sum(effect.sigma**2 for effect in hardware.effects if isinstance(effect, OutputNoise))
+    step = hardware.adc_bound / top_code(hardware.adc_bits) if hardware.adc_bound and hardware.adc_bits else 0
+    return noise + step**2 / 12
 
 
 def adcs_of(hardware: Hardware, limits: NDArray | None) -> list[Adc]:
@@ -209,8 +229,9 @@ def _input_ranges(matrix: Floats, product: Product, hardware: Hardware, profile:
     # The very next sample may be as loud as that, in any channel.
     variances = blocks(profile.input_deviations / peak) ** 2 + floor**2 / (float(profile.samples) + 1) / 2
 
-    rounding = 1 / (12 * dac_top(hardware) ** 2)
-    spread = (noise * CREST) ** 2 / np.count_nonzero(most, axis=-1, keepdims=True)
+    per_row = CREST**2 / np.count_nonzero(most, axis=-1, keepdims=True)
+    rounding = 1 / (12 * dac_top(hardware) ** 2) + _fixed_error(hardware) * per_row  # both grow with the levels
+    spread = noise**2 * per_row
     levels = unclipped
     for _ in range(8):
         exposure = np.sum(variances / np.where(levels > 0, levels, 1) ** 2, axis=-1, keepdims=True)

@@ -1,4 +1,4 @@
-"""Calibration for one scale to a matrix: two converter ranges, a fence for outliers, a gain and an offset."""
+"""Calibration without balancing: two converter ranges, a fence for outliers, a gain and an offset."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator
 
@@ -35,14 +35,14 @@ class MatrixCalibrator:
         hardware = self.hardware
         if hardware.dac_bits is None and hardware.adc_bits is None:
             return
-        ratio = hardware.outlier_ratio if hardware.dac_bits else None
+        ratio = hardware.outlier_ratio if hardware.dac_bits and hardware.scaling == "matrix" else None
         overflow = hardware.dac_overflow if hardware.dac_bits else 0
         (limit,), outliers = yield from _ranges(self._inputs, 1, overflow, ratio)
         if limit == 0:
             raise ValueError("calibration holds no input other than zero, so it gives no range")
         self.result = Calibration(limit, input_outliers=outliers)
 
-        if hardware.adc_bits is not None:
+        if hardware.adc_bits and not hardware.adc_bound:
             # Only these currents shrink in proportion to the weights.
             one_pair = hardware.mapping == "differential" and hardware.subtraction == "analog" and hardware.slices == 1
             ratio = hardware.outlier_ratio if one_pair else None
@@ -57,7 +57,7 @@ class MatrixCalibrator:
             ranges = tuple(one or limit for one in limits)
             self.result = self.result.replace(adc_range=ranges if ranges[1:] else ranges[0], output_outliers=outliers)
 
-        if hardware.tune:
+        if hardware.tune and hardware.scaling == "matrix":
             fit = Regression()
             packing, scales = self._packed(digitised=True)
             chip, exact = Reader(packing, Digital(gains=scales.columns)), self.product.exact_reader()

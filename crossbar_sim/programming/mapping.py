@@ -42,12 +42,13 @@ def scaled(product: Product, hardware: Hardware, calibration: Calibration) -> tu
     peak = float(peaks.max()) or 1.0
     columns = peaks if hardware.column_scales else np.full_like(peaks, peaks.max())
     columns = columns * calibration.output_factors(len(columns))
+    limits = [one / peak for one in calibration.adc_ranges(hardware.slices)]
+    if hardware.adc_bound:
+        limits = [hardware.adc_bound * calibration.dac_range] * hardware.slices
 
     scales = Scales(
         dac=dac_of(hardware, calibration, gains),
-        adcs=[
-            Adc(top=top_code(hardware.adc_bits), limit=one / peak) for one in calibration.adc_ranges(hardware.slices)
-        ],
+        adcs=[Adc(top=top_code(hardware.adc_bits), limit=limit) for limit in limits],
         columns=columns,
     )
     return scales.divide(weights, hardware.tile[0]), scales

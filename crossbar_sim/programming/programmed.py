@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from crossbar_sim.effects.wires import Coupling
 from crossbar_sim.hardware import Hardware
 from crossbar_sim.programming import balancing, mapping, writing
 from crossbar_sim.programming.calibration import Calibration
@@ -14,7 +15,6 @@ from crossbar_sim.programming.scales import Scales, by_tile_row
 from crossbar_sim.programming.trimming import Trims
 from crossbar_sim.programming.writing import Written
 from crossbar_sim.reading import circuit, path, routes, tiles
-from crossbar_sim.reading.converters import Dac
 from crossbar_sim.reading.packing import CommonWeights, Digital, Packing, TrapClock
 from crossbar_sim.reading.reader import Reader
 from crossbar_sim.support import immutable, seeds
@@ -34,6 +34,7 @@ class Programmed:
     seed: int
     scales: Scales
     aims: Floats | None  # the fractions that error feedback has the devices aim at
+    measured: Floats | None = None  # the conductances, if they were given and not written
     written: Written
     wired: Floats  # the conductances as the converters see them through the wires
     trims: Trims = UNTRIMMED
@@ -77,6 +78,8 @@ class Programmed:
 
     def targets(self) -> Floats:
         """The conductances that the devices are written towards, before any effect."""
+        if self.measured is not None:
+            return self.measured
         return mapping.targets(self.fractions() if self.aims is None else self.aims, self.hardware)
 
     def digital(self) -> Digital:
@@ -116,19 +119,22 @@ class Programmed:
         input_gains = self.scales.dac.gains
         return matrix if input_gains is None else self.product.convolution.scale_inputs(matrix, input_gains)
 
-    def dac(self) -> Dac:
-        """The DAC, with the devices' I-V curve. A serial input is always at 0 or full scale, where no curve shows."""
-        dac = self.scales.dac
-        current = path.read_path(self.hardware, self.seed).current
-        if current is None or dac.serial:
-            return dac
-        return replace(dac, curve=path.tabulated(current, dac.top, self.hardware.v_read))
-
-    def packing(self) -> Packing:
-        """The devices, connected to their converters."""
-        convolution, noise = self.product.convolution, self.written.noise
+    def packing(self, devices: tuple[Floats, circuit.DeviceNoise] | None = None) -> Packing:
+        """The devices, connected to their converters. Other wired conductances and noise may stand in for theirs."""
+        wired, noise = devices or (self.wired, self.written.noise)
+        convolution, coupling = self.product.convolution, None
+        if noise.variance.any() or noise.traps.size:
+            coupling = writing.coupling(self.written.conductances, self.hardware, convolution.groups, to_outputs=True)
+        means, variance = circuit.kept_positive(wired, noise.variance)
         return circuit.connect(
-            self.wired, self.hardware, convolution, dac=self.dac(), adcs=self.scales.adcs, noise=noise
+            means,
+            self.hardware,
+            convolution,
+            dac=self.scales.dac,
+            adcs=self.scales.adcs,
+            noise=noise._replace(variance=variance),
+            coupling=coupling or Coupling(alone=wired, together=wired),
+            seed=self.seed,
         )
 
     def reader(self, packing: Packing | None = None) -> Reader:

@@ -48,6 +48,7 @@ def take_apart(programmed: Programmed, reads: int) -> tuple[Fields, storage.Arra
         "conductances": written.conductances,
         "stuck": written.stuck,
         "aims": programmed.aims,
+        "measured": programmed.measured,
         "trim_gains": programmed.trims.gains,
         "trim_offsets": programmed.trims.offsets,
         "read_variance": written.noise.variance,
@@ -103,6 +104,7 @@ def put_together(fields: Fields, arrays: Mapping[str, NDArray]) -> tuple[Program
     programmed = replace(
         Programmed.of(product, hardware, calibration, fields["seed"], scales=scales, aims=aims, written=written),
         trims=Trims(gains=optional("trim_gains", by_tile), offsets=optional("trim_offsets", shape[2:])),
+        measured=optional("measured", shape),
         correction=optional("correction", (2, shape[2])),
     )
     return programmed, int(fields["reads"])
@@ -124,6 +126,8 @@ def to_arrays(programmed: Programmed, reads: int) -> storage.Arrays:
 def from_arrays(arrays: Mapping[str, NDArray]) -> tuple[Programmed, int]:
     """The inverse of ``to_arrays``."""
     with storage.description("crossbar", arrays) as fields:
+        if fields["format"] == 1:
+            fields["hardware"] = Hardware.from_format_1(fields["hardware"])
         parts = {name: kind.from_table(fields[name]) for name, kind in _SETTINGS.items()}
         return put_together(fields | parts, arrays)
 

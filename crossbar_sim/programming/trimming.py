@@ -57,7 +57,7 @@ class Trimmer:
             noisy = current.values + current.noise
             found[current.tile] += term.weight * current.significance * adc.digitised(noisy)
             if adc.top:
-                unclipped[current.tile] &= np.abs(noisy) < adc.limit
+                unclipped[current.tile] &= np.abs(adc.levels(noisy)) < adc.top
         inputs = codes / np.float32(packing.dac.scale)
         offset = np.float32(packing.digital_offset)
         wanted = [tiles.multiply(inputs[..., rows], fractions[rows] + offset) for rows in self._rows]

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossbar_sim.devices import SwitchingDevice, write_verify
-from crossbar_sim.effects import Devices, Stage
+from crossbar_sim.effects import Devices, Stage, Wires
 from crossbar_sim.effects.base import with_streams
+from crossbar_sim.effects.wires import Coupling
 from crossbar_sim.hardware import Hardware
 from crossbar_sim.programming import inspection
 from crossbar_sim.reading import path
@@ -71,6 +72,15 @@ def write(targets: Floats, hardware: Hardware, seed: int, groups: int) -> Writte
     _apply(Stage.WRITE, devices, hardware, seed)
     low, high = ((1 / ends).astype(np.float32) for ends in (devices.r_off, devices.r_on))
     np.clip(devices.conductance, low, high, out=devices.conductance)
+    return _after_writing(devices, hardware, seed, summary)
+
+
+def hold(conductances: Floats, hardware: Hardware, seed: int) -> Written:
+    """Devices that were measured to have ``conductances``, so that only time and reads act on them."""
+    return _after_writing(nominal_devices(conductances.copy(), hardware, groups=1), hardware, seed, WriteSummary())
+
+
+def _after_writing(devices: Devices, hardware: Hardware, seed: int, summary: WriteSummary) -> Written:
     _apply(Stage.AGE, devices, hardware, seed)
     _hold(devices, devices.conductance)
     _apply(Stage.READ, devices, hardware, seed)
@@ -93,6 +103,14 @@ def through_wires(conductance: Floats, hardware: Hardware, seed: int, groups: in
     devices = nominal_devices(conductance.copy(), hardware, groups)
     _apply(Stage.WIRES, devices, hardware, seed)
     return immutable.sealed(devices.conductance)
+
+
+def coupling(conductance: Floats, hardware: Hardware, groups: int, *, to_outputs: bool) -> Coupling | None:
+    """``Wires.coupling`` for devices that hold ``conductance``, or None without ``Wires``."""
+    for effect in hardware.effects:
+        if isinstance(effect, Wires):
+            return effect.coupling(nominal_devices(conductance, hardware, groups), to_outputs=to_outputs)
+    return None
 
 
 def _apply(stage: Stage, devices: Devices, hardware: Hardware, seed: int) -> None:

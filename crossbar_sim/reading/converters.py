@@ -1,7 +1,7 @@
 """DACs and ADCs."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -43,12 +43,30 @@ class _Converter:
         return int(np.count_nonzero(np.abs(self.levels(values)) > self.top + 0.5)) if self.top else 0
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Adc(_Converter):
     """Converts the current of a tile's column. Its ``limit`` is one number, or (rows of tiles, outputs)."""
 
+    noise: float = 0.0  # the deviation of what is added to the current
+    gains: Floats | None = None  # (rows of tiles, outputs)
+    offsets: Floats | None = None  # the same, as shares of ``limit``
+    inl: Floats | None = None  # in codes, at an odd number of even distances from ``-top`` to ``top``
+
     def of_tile(self, tile: int) -> "Adc":
         """The ADCs of one row of tiles."""
-        return Adc(top=self.top, limit=self.limit[tile]) if np.ndim(self.limit) else self
+        tables = {name: getattr(self, name) for name in ("limit", "gains", "offsets")}
+        return replace(self, **{name: table[tile] for name, table in tables.items() if np.ndim(table)})
+
+    def levels(self, values: NDArray) -> Floats:
+        levels = super().levels(values if self.gains is None else values * self.gains)
+        return levels if self.offsets is None else levels + self.offsets * np.float32(self.top)
+
+    def codes(self, values: NDArray) -> Floats:
+        if self.inl is None:
+            return super().codes(values)
+        levels, middle = self.levels(values).clip(-self.top, self.top), len(self.inl) // 2
+        levels -= self.inl[np.rint(levels * np.float32(middle / self.top)).astype(np.intp) + middle]
+        return np.rint(levels.clip(-self.top, self.top))
 
     def digitised(self, values: NDArray) -> Floats:
         """``values`` as their codes stand for them."""

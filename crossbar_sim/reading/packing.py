@@ -24,6 +24,7 @@ class TrapDepths(NamedTuple):
 
     places: NDArray[np.int64]  # flat indices
     depths: Floats  # what each trap adds to its entry while it is filled
+    shared: Floats  # and what it then adds for each unit of the mean of its tile's inputs, through the wires
 
 
 class TrapClock(NamedTuple):
@@ -58,6 +59,7 @@ class Term(NamedTuple):
     adc: Adc = Adc()
     weight: float = 1.0
     variances: Floats | None = None  # of the entries, from read to read
+    cancelling: Floats | None = None  # (rows of tiles, outputs): with wires, as ``circuit.cancelling`` gives it
     traps: TrapDepths | None = None
 
 
@@ -83,12 +85,12 @@ class Packing:
         self.tile_rows = min(tile_rows, self.inputs)
         self.tiles = -(-self.inputs // self.tile_rows)  # down the matrix
         self.bits = dac.serial_bits or 1  # passes that one input takes
-        self.noisy = terms[0].variances is not None
+        self.noisy = terms[0].variances is not None or terms[0].adc.noise > 0
         self.drive = 1 if dac.serial else dac.top  # the largest code on a row
         self.integer = (
             0 < dac.top < 2**14
             and dac.curve is None
-            and (not self.noisy or self.drive < 128)  # noise needs the squares of the codes in int16 too
+            and (terms[0].variances is None or self.drive < 128)  # noise needs the squares of the codes in int16 too
             and 0 < terms[0].adc.top < 2**11
             and self.tile_rows * self.drive * FIXED_POINT <= INT32
         )
@@ -111,7 +113,8 @@ class Packing:
         shape = self.tiles, self.outputs
         adc_scales = np.array([np.broadcast_to(one.adc.scale, shape) for one in terms], np.float64)
         finest = adc_scales[0].max()
-        codes_per_product = adc_scales / (1 / dac.limit if dac.serial else dac.scale)
+        sensed = adc_scales * np.array([np.broadcast_to(_or(one.adc.gains, 1), shape) for one in terms])
+        codes_per_product = sensed / (1 / dac.limit if dac.serial else dac.scale)
         term_weights = np.array([one.weight for one in terms])[:, None, None]
         significance = term_weights * finest / adc_scales * digital.scales * digital.trims
 
@@ -127,16 +130,28 @@ class Packing:
         code_weights = significance[term, tile] * (2.0 ** bit[:, None] / dac.top if dac.serial else 1)
         row_weights, sum_weights = self._digital_sum(digital, finest / dac.scale)
 
+        def by_pass(values: list[NDArray | None]) -> Floats | None:
+            """From a table (tiles, outputs) for each term, or from None for each."""
+            return None if values[0] is None else self._by_column(np.array(values)[term, tile], len(passes))
+
         variances = weights[:0]
-        sigmas = np.zeros((1, 1))
+        sigmas = cancelling = None
         if noises := [self._variances(one.variances) for one in terms if one.variances is not None]:
             variances = layout.pack([entries for entries, _ in noises], plan)
-            sigmas = np.sqrt([units for _, units in noises])[term, tile] * codes_per_product[term, tile]
+            units = np.array([units for _, units in noises])
+            sigmas = by_pass(list(np.sqrt(units) * codes_per_product))
+            if terms[0].cancelling is not None:
+                cancelling = by_pass([one.cancelling * unit for one, unit in zip(terms, units, strict=True)])
+        adc = terms[0].adc
         run = -(-RUN // self.channels), self.channels
         return layout.Packed(
             weights=weights,
             variances=variances,
-            sigmas=self._by_column(sigmas, len(sigmas)),
+            sigmas=sigmas,
+            cancelling=cancelling,
+            output_sigmas=by_pass(list(sensed * adc.noise)) if adc.noise else None,
+            adc_offsets=by_pass([None if one.adc.offsets is None else one.adc.offsets * adc.top for one in terms]),
+            inl=adc.inl,
             scales=self._by_column(codes_per_unit, len(passes)),
             code_weights=self._by_column(code_weights, len(passes)),
             gains=self._by_column(np.divide(digital.gains, finest, dtype=np.float64)),
@@ -152,7 +167,7 @@ class Packing:
             sum_weights=sum_weights,
             code_plane=dac.serial_bits or int(dac.curve is not None),
             dac_top=float(dac.top),
-            adc_top=float(terms[0].adc.top),
+            adc_top=float(adc.top),
             serial_bits=dac.serial_bits,
             diagonal=plan.diagonal or None,
         )
@@ -177,6 +192,7 @@ class Packing:
         rows, columns = np.divmod(np.concatenate([traps.places for traps in found.values()]), self.outputs)
         terms = np.concatenate([np.full(len(traps.places), index) for index, traps in found.items()])
         depths = np.concatenate([traps.depths / np.float32(self.units[index]) for index, traps in found.items()])
+        shared = np.concatenate([traps.shared / np.float32(self.units[index]) for index, traps in found.items()])
         first_passes = (terms * self.tiles + rows // self.tile_rows) * self.bits
         tile_columns = first_passes * self.outputs + columns
         order = np.argsort(tile_columns, kind="stable")
@@ -186,15 +202,19 @@ class Packing:
         step, place = np.nonzero(self.plan.rows >= 0)
         beyond = place + np.arange(groups)[:, None] * (self.channels // groups)
         patch_inputs = columns // (self.outputs // groups) * self.inputs + rows
-        sources, source_of_trap = np.unique(patch_inputs[order], return_inverse=True)
+        sources = np.arange(groups * self.inputs) if shared.any() else np.unique(patch_inputs)  # a mean needs them all
+        drives = np.arange(groups)[:, None] * self.tiles + np.arange(self.inputs) // self.tile_rows
         rate = 1 / clock.filled + 1 / clock.empty
         return telegraph.Traps(
-            sources=records(telegraph.SOURCE, step=step, beyond=beyond)[sources],
+            sources=records(telegraph.SOURCE, step=step, beyond=beyond, drive=drives)[sources],
             columns=records(
                 telegraph.COLUMN, first_pass=used // self.outputs, column=used % self.outputs, end=np.cumsum(counts)
             ),
-            inputs=source_of_trap,
+            inputs=np.searchsorted(sources, patch_inputs[order]),
             depths=depths[order],
+            shared=(shared / np.bincount(drives[0])[rows // self.tile_rows])[order].astype(np.float32)
+            if shared.any()
+            else shared[:0],
             known=np.zeros(len(order), telegraph.STATE),
             seed=clock.seed,
             rate=rate,
@@ -225,6 +245,10 @@ class Packing:
             units.append(np.maximum(unit, 1e-30))
             codes[first : first + self.tile_rows] = self._entries(tile, units[-1])
         return codes, np.array(units)
+
+
+def _or(table: NDArray | None, default: float) -> NDArray | float:
+    return default if table is None else table
 
 
 def _peak(matrix: Floats) -> float:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbar_sim.reading.packing import Packing
+from crossbar_sim.reading.packing import Packing, Term
 
 Floats = NDArray[np.float32]
 
@@ -35,6 +35,16 @@ def multiply(patches: Floats, matrix: Floats) -> Floats:
     return by_group.transpose(1, 0, 2).reshape(samples, -1)
 
 
+def _variance(term: Term, drive: Floats, rows: slice, tile: int) -> Floats | float:
+    """Of the currents of one row of tiles, from the devices' noise."""
+    if term.variances is None:
+        return 0.0
+    variance = multiply(np.square(drive), term.variances[rows])
+    if term.cancelling is None:
+        return variance
+    return np.maximum(variance - term.cancelling[tile] * np.square(multiply(drive, term.variances[rows])), 0)
+
+
 def of_patches(packing: Packing, codes: Floats, rng: np.random.Generator | None = None) -> Iterator[Current]:
     """The currents for DAC ``codes``, (samples, groups, inputs). Given ``rng``, their read noise is drawn."""
     for significance, drive in packing.dac.drives(codes):
@@ -43,9 +53,9 @@ def of_patches(packing: Packing, codes: Floats, rng: np.random.Generator | None 
             for number, term in enumerate(packing.terms):
                 values = multiply(drive[..., rows], term.matrix[rows])
                 noise: Floats | float = 0.0
-                if rng is not None and term.variances is not None:
-                    deviations = np.sqrt(multiply(np.square(drive[..., rows]), term.variances[rows]))
-                    noise = deviations * rng.standard_normal(values.shape, np.float32)
+                if rng is not None and packing.noisy:
+                    variance = _variance(term, drive[..., rows], rows, tile) + np.float32(term.adc.noise**2)
+                    noise = np.sqrt(variance) * rng.standard_normal(values.shape, np.float32)
                 yield Current(number, tile, significance, values, noise)
 
 

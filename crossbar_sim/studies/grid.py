@@ -92,7 +92,7 @@ def hardware_at(base: Hardware, point: Mapping[str, Any]) -> Hardware:
             table[head] = _with(old, rest, value)
     swept = dict.fromkeys(head for (head, *_), _ in changes)
     implied = {name: value for name, value in Hardware._implied(swept).items() if name not in swept}
-    return type(base).from_table(table | implied)
+    return type(base).from_table(table | implied if base.scaling == "balanced" else table)
 
 
 def _with(old: Any, path: list[str], value: Any) -> Any:

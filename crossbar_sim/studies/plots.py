@@ -1,6 +1,7 @@
 """Figures of a sweep's summary. The first of the axes runs along x."""
 
 import math
+import textwrap
 from collections.abc import Iterator
 from typing import Any
 
@@ -88,7 +89,7 @@ def curves(summary: pd.DataFrame, grid: Grid, mean: pd.Series, low: pd.Series, h
     return figure
 
 
-def against_energy(summary: pd.DataFrame, grid: Grid, name: str) -> Figure:
+def against_energy(summary: pd.DataFrame, grid: Grid, name: str, unit_costs: str) -> Figure:
     """The mean against the mean energy. The first curve's points are marked with their value on the first axis."""
     figure = Figure(figsize=(8, 4.2), layout="constrained")
     axes = figure.subplots()
@@ -97,7 +98,8 @@ def against_energy(summary: pd.DataFrame, grid: Grid, name: str) -> Figure:
         if grid and index == 0 and len(rows) <= MOST_LABELS:
             for value, energy, mean in zip(rows[next(iter(grid))], rows["energy"], rows["mean"], strict=True):
                 axes.annotate(_text(value), (energy, mean), (5, -11), textcoords="offset points", fontsize="small")
-    axes.set(xlabel="Energy for one inference (J)", ylabel=_text(name), xscale="log")
+    source = textwrap.fill(f"Unit costs: {unit_costs or 'not recorded'}", 80)
+    axes.set(xlabel=f"Energy for one inference (J)\n{_text(source)}", ylabel=_text(name), xscale="log")
     axes.set_title(f"Along each curve: {_text(next(iter(grid)))}" if grid else "", fontsize="medium")
     return figure
 

@@ -35,14 +35,19 @@ class Results:
         Each axis's values, as the table gives them.
     folder
         Where the sweep is saved, or None.
+    unit_costs
+        Which unit costs gave its energy, latency and area, if it has those.
     """
 
     table: pd.DataFrame
     axes: dict[str, list[Any]]
     folder: Path | None = None
+    unit_costs: str = ""
 
     @classmethod
-    def of(cls, axes: dict[str, list[Any]], outcomes: Mapping[Any, Any], folder: Path | None) -> "Results":
+    def of(
+        cls, axes: dict[str, list[Any]], outcomes: Mapping[Any, Any], folder: Path | None, unit_costs: str = ""
+    ) -> "Results":
         """From the outcome for each (point, chip), in any order."""
         keys = sorted(outcomes)
         points = pd.DataFrame(list(product(*axes.values())), columns=list(axes))
@@ -50,7 +55,7 @@ class Results:
         found = [outcomes[key] for key in keys]
         scores = pd.DataFrame([{} if isinstance(outcome, Failure) else outcome for outcome in found], dtype=float)
         errors = [outcome.error if isinstance(outcome, Failure) else "" for outcome in found]
-        return cls(table.join(scores).assign(error=errors), axes, folder)
+        return cls(table.join(scores).assign(error=errors), axes, folder, unit_costs)
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> "Results":
@@ -58,7 +63,7 @@ class Results:
         folder = Path(folder)
         if "axes" not in (manifest := journal.read_manifest(folder)):
             raise ValueError(f"{folder} holds other results than a sweep's")
-        return cls.of(manifest["axes"], journal.read_outcomes(folder), folder)
+        return cls.of(manifest["axes"], journal.read_outcomes(folder), folder, manifest.get("unit costs", ""))
 
     @property
     def metrics(self) -> list[str]:
@@ -106,7 +111,11 @@ class Results:
             low, high = (((centre + sign * half) / (1 + Z**2 / n)).clip(0, 1) for sign in (-1, 1))
             columns |= {"yield": share, "yield low": low.clip(upper=share), "yield high": high.clip(lower=share)}
         columns |= {name: table[name].groupby(by, sort=False).mean() for name in costs}
+        columns |= self._named_costs()
         return pd.DataFrame(columns).reset_index(drop=not self.axes)
+
+    def _named_costs(self) -> dict[str, str]:
+        return {"unit costs": self.unit_costs} if self.unit_costs else {}
 
     def plot(self, metric: str | None = None, *, x: str | None = None) -> "Figure":
         """Means with 95% intervals against the axis ``x``, by default the longest. Other axes give the curves."""
@@ -144,7 +153,9 @@ class Results:
 
         if "energy" not in self.metrics:
             raise ValueError("the sweep measured no energy: set costs in the study")
-        return plots.against_energy(self.summary(metric), self._led_by(), f"Mean {self.metric(metric)}")
+        return plots.against_energy(
+            self.summary(metric), self._led_by(), f"Mean {self.metric(metric)}", self.unit_costs
+        )
 
     def _led_by(self, *first: str | None) -> dict[str, list[Any]]:
         """The axes named ``first``, and then the others from the longest down."""
@@ -156,7 +167,7 @@ class Results:
     def save(self, folder: str | os.PathLike[str], threshold: float | None = None) -> None:
         """Write results.csv and, if any chip has a score, summary.csv."""
         target = Folder(Path(folder))
-        target.save_table("results.csv", self.table)
+        target.save_table("results.csv", self.table.assign(**self._named_costs()))
         if self.metrics:
             target.save_table("summary.csv", self.summary(threshold=threshold))
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
 
-from crossbar_sim.analysis.costs import UnitCosts
+from crossbar_sim.analysis.unit_costs import UnitCosts
 from crossbar_sim.hardware import Hardware
 from crossbar_sim.studies import grid
 from crossbar_sim.support import seeds
@@ -50,7 +50,7 @@ class Study(Part, kind="Study"):
     chips
         Chips at each point. Chip k has the same random draws at all of them.
     costs
-        Whether to add each chip's energy (J per inference), latency (s) and area (m^2): True for the example unit
+        Whether to add each chip's energy (J per inference), latency (s) and area (m^2): True for the default unit
         costs, or a ``UnitCosts`` of your own.
     threshold
         The score at which a chip passes, for the yield. Changing it runs nothing again.
@@ -97,19 +97,27 @@ class Study(Part, kind="Study"):
                 raise ValueError(f"grid: at {where}: {explain(error)}") from error
         return found
 
+    @property
+    def unit_costs(self) -> UnitCosts:
+        """Those that ``costs`` stands for."""
+        return self.costs if isinstance(self.costs, UnitCosts) else UnitCosts()
+
     def chip_seed(self, chip: int) -> int:
         """The seed with which ``convert`` makes chip number ``chip``, from 0, at any point."""
         return seeds.derive(self.seed, "chip", chip)
 
     @classmethod
     def from_format_1(cls, table: dict[str, Any]) -> dict[str, Any]:
-        hardware = table.get("hardware", {})
-        return table | {"hardware": Hardware.from_format_1(hardware)} if isinstance(hardware, dict) else table
+        table = {"hardware": {}} | table
+        for name, kind in ("hardware", Hardware), ("costs", UnitCosts):
+            if isinstance(table.get(name), dict):
+                table = table | {name: kind.from_format_1(table[name])}
+        return table
 
     @classmethod
     def _with_files(cls, table: dict[str, Any], folder: Path) -> dict[str, Any]:
         name = table.get("hardware")
-        return table | {"hardware": Hardware.load(folder / name)} if isinstance(name, str) else table
+        return table | {"hardware": Hardware.named(name, folder)} if isinstance(name, str) else table
 
     @classmethod
     def from_table(cls, table: dict[str, Any]) -> Self:

@@ -11,7 +11,6 @@ import torch
 from torch import nn
 
 from crossbar_sim import models
-from crossbar_sim.analysis.costs import UnitCosts
 from crossbar_sim.devices.write_verify import WriteWarning
 from crossbar_sim.hardware import Hardware
 from crossbar_sim.models.processors import checked_device
@@ -79,6 +78,7 @@ def sweep(
     order = sorted(range(len(points)), key=lambda point: _calibration_key(points[point]))
     keys = [(point, chip) for point in order for chip in range(study.chips)]
     axes = {name: [grid.label(value) for value in values] for name, values in study.grid.items()}
+    unit_costs = study.unit_costs.describe() if study.costs else ""
 
     if out is None:
         outcomes = {}
@@ -87,10 +87,11 @@ def sweep(
                 outcomes[key] = outcome
                 if progress:
                     progress(len(outcomes), len(keys))
-        results = Results.of(axes, outcomes, None)
+        results = Results.of(axes, outcomes, None, unit_costs)
     else:
-        with journal.start(out, {"study": essence.to_table(), "axes": axes, "device": str(device)}, job) as run:
-            results = Results.of(axes, run.gather(job, keys, client, progress), run.folder.path)
+        manifest = {"study": essence.to_table(), "axes": axes, "device": str(device), "unit costs": unit_costs}
+        with journal.start(out, manifest, job) as run:
+            results = Results.of(axes, run.gather(job, keys, client, progress), run.folder.path, unit_costs)
             results.save(run.folder.path, study.threshold)
     if len(failed := results.failures):
         message = f"{len(failed):,} of {len(keys):,} chips failed, the first with {failed['error'].iloc[0]}"
@@ -143,8 +144,7 @@ class _Job:
             devices, pulses, unconverged, _ = models.writes(chip)
             extras |= {"pulses per device": pulses / devices, "unconverged": unconverged / devices}
         if self.study.costs:
-            units = self.study.costs if isinstance(self.study.costs, UnitCosts) else None
-            costs = models.costs(chip, self.options["calibration"], units)
+            costs = models.costs(chip, self.options["calibration"], self.study.unit_costs)
             extras |= {name: float(costs[name].sum()) for name in COSTS}
         scores = _scores(self.metric(chip.to(self.device)))
         if taken := scores.keys() & {"chip", "error", *self.study.grid, *extras}:

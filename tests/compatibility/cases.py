@@ -146,7 +146,7 @@ def settings():
         **{design: xs.Hardware(scaling="matrix", tile=(8, 4), **fields) for design, fields in DESIGNS.items()},
         "calibration": xs.Calibration(2.0, (3.0, 4.0), 1.1, 0.1, ((1, 2.0),), ((0, 3.0),)),
         "window": xs.Convolution((3, 3), (2, 1), groups=2),
-        "unit-costs": xs.UnitCosts(read_time=2e-8),
+        "unit-costs": xs.UnitCosts.from_toml("format = 1\nread_time = 2e-8"),
         "joglekar": xs.VTEAM.preset("ferroelectric", window=xs.Joglekar(2)),
         "prodromakis": xs.Prodromakis(2.0),
         "kvatinsky": xs.Kvatinsky(w_c=0.2),

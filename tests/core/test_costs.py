@@ -11,6 +11,9 @@ UNITS = xs.UnitCosts(
     dac_energy=1e-15,
     adc_energy=1e-14,
     add_energy=1e-13,
+    multiply_energy=3e-13,
+    word_line_energy=1e-15,
+    name="on paper",
     adc_time=1e-9,
     columns_per_adc=16,
     cell_area=1e-13,
@@ -38,7 +41,13 @@ def test_ranges_set_by_hand():
             "multiplications": 0,
             "trim_reads": 0,
             "verify_reads": 0,
-            "energy": 282.5496e-9,
+            "word_line_energy": 120e-12,
+            "operations": 120_000,
+            "unit_costs": "on paper",
+            "array_area": 6 * 3276.8e-12,
+            "dac_area": 6 * 32768e-12,
+            "adc_area": 6 * 20480e-12,
+            "energy": 282.6696e-9,
             "latency": 26e-9,
             "area": 6 * (3276.8 + 32768 + 20480) * 1e-12,  # 2 * 128^2 cells, 128 DACs and 8 ADCs of 256 levels
         },
@@ -69,12 +78,42 @@ def test_a_network_is_costed_for_each_layer_and_inference():
     model, x = xs.models.lenet(), torch.rand(6, 1, 28, 28)
     chip = xs.convert(model, xs.Hardware.preset("naive"), calibration=x)
     table = xs.models.costs(chip, list(x.split(4)), UNITS)
-    assert table["reads"].to_dict() == {"conv1": 576, "conv2": 64, "fc1": 1, "fc2": 1}
-    assert table["adc_conversions"].tolist() == [576 * 20, 64 * 50 * 4, 500 * 7, 10 * 4]
+    assert table["reads"].to_dict() == {"conv1": 576, "conv2": 64, "fc1": 1, "fc2": 1, "(left digital)": 0}
+    assert table.index.name == "unit costs: on paper"
+    assert table["adc_conversions"].tolist() == [576 * 20, 64 * 50 * 4, 500 * 7, 10 * 4, 0]
     first = chip.conv1.crossbar
     volts = (torch.nn.functional.unfold(x, 5) / first.calibration.dac_range * 127).round().numpy() * 0.3 / 127
     watts = np.einsum("irp,src->", volts**2, first.conductances, optimize=True)
     assert table.loc["conv1", "array_energy"] == pytest.approx(watts * 1e-8 / 6, rel=1e-4)
+
+
+def test_what_is_left_digital_is_counted():
+    model = torch.nn.Sequential(torch.nn.Linear(30, 20), torch.nn.ReLU(), torch.nn.Linear(20, 10))
+    x = torch.rand(6, 30)
+    table = xs.models.costs(xs.convert(model, calibration=x, digital=["2"]), x, UNITS)
+    assert table.loc["(left digital)", "multiplications"] == 20 + 20 * 10
+    parts = xs.models.efficiency(table)
+    assert parts.loc["left digital", "energy"] == pytest.approx(220 * 4e-13, abs=0)
+    assert parts.loc["all", ["energy", "area"]].tolist() == pytest.approx(
+        table[["energy", "area"]].sum().tolist(), abs=0
+    )
+    assert parts.loc["all", "TOPS/W"] == pytest.approx(1200e-12 / table["energy"].sum())
+
+
+def test_finer_adcs_and_older_processes_cost_more():
+    array = xs.Crossbar(np.ones((128, 128)), calibration=xs.Calibration())
+    coarse = xs.Crossbar(array.weights, xs.Hardware(adc_bits=4), calibration=xs.Calibration())
+    cases = (coarse, None), (array, None), (array, xs.UnitCosts(node=130e-9))
+    found = [xs.array_costs(one, np.ones(128), units) for one, units in cases]
+    assert (np.diff([(one.adc_energy, one.adc_area, one.latency) for one in found], axis=0) > 0).all()
+    assert [one.unit_costs for one in found[1:]] == ["published fits at 28 nm", "published fits at 130 nm"]
+
+
+def test_unit_costs_of_format_1_keep_their_meaning():
+    old = xs.UnitCosts.from_toml("format = 1\nread_time = 2e-8")
+    assert old.adc(8) == pytest.approx((256e-14, 1e-9, 256e-11), abs=0)
+    assert old.energy("word_line_energy") == 0
+    assert xs.UnitCosts.from_toml('preset = "hermes"\nphases = 4').describe() == "hermes, phases = 4"
 
 
 def test_ideal_converters_have_no_cost():

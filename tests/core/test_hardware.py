@@ -45,6 +45,7 @@ CHANGES = {
         "mapping": "offset",
         "subtraction": "digital",
         "scaling": "matrix",
+        "adc_bound": 3.0,
         "compensate_drift": False,
         "error_feedback": True,
         "input_scaling": "per-vector",

@@ -215,6 +215,50 @@ def test_a_large_batch_needs_little_beyond_its_input_and_output(python):
     assert int(python(code)) < 300e6
 
 
+class Gated(nn.Module):
+    """Two inputs, a recurrent layer, a product by its own code, and a mapping for an output."""
+
+    def __init__(self):
+        super().__init__()
+        self.gru, self.mix = nn.GRU(6, 16, batch_first=True), nn.Parameter(torch.randn(16, 4) / 4)
+
+    def forward(self, x, gate):
+        return {"values": self.gru(x)[0] @ self.mix * gate}
+
+
+def test_a_model_of_any_kind_is_retrained_by_its_own_loss():
+    network, inputs = Gated(), {"x": torch.randn(64, 3, 6), "gate": torch.ones(64, 3, 1)}
+    wanted = inputs["x"][..., :4]
+
+    def loss(outputs, targets):
+        return nn.functional.mse_loss(outputs["values"], targets)
+
+    chip, steps = xs.convert(network, FAULTY, calibration=inputs), []
+    before = loss(chip(**inputs), wanted)
+    recipe = models.Recipe(0.02, epochs=30, optimiser="adam")
+    retrained = models.retrain(
+        chip, inputs | {"labels": wanted}, recipe, loss=loss, progress=lambda *n: steps.append(n)
+    )
+    assert loss(retrained(**inputs), wanted) < before / 2
+    assert steps[-1] == (30, 30)
+    assert torch.equal(chip.mix, network.mix)
+
+
+def test_distillation_needs_no_labels_and_learns_ranges_and_scales():
+    network, x = nn.Sequential(nn.Linear(64, 16)), torch.randn(512, 64)
+    network[0].weight.data[:, 0] = 2  # the largest weights, on an input that is nearly silent
+    x[:, 0] *= 0.01
+    hardware = xs.Hardware.preset("standard", effects=[xs.OutputNoise(0.04)])
+    chip = xs.convert(network, hardware, calibration=4 * x)
+    recipe, state = models.Recipe(1e-3, epochs=25, optimiser="adam"), torch.get_rng_state()
+    retrained, again = (models.retrain(chip, x, recipe, distil=True, clip=None) for _ in range(2))
+    assert torch.equal(torch.get_rng_state(), state)
+    assert torch.equal(retrained[0].weight, again[0].weight)
+    assert retrained[0].crossbar.calibration.dac_range < 0.6 * chip[0].crossbar.calibration.dac_range
+    assert retrained[0].weight.max() < 1.2
+    assert (models.reprogram(retrained, seed=9)(x) - network(x)).norm() < (chip(x) - network(x)).norm() / 2
+
+
 @pytest.mark.parametrize("loader", [False, True])
 def test_retraining_wins_back_half_the_loss_on_chips_it_never_saw(loader):
     torch.manual_seed(0)

@@ -83,6 +83,21 @@ def test_the_digital_helpers_of_the_mapping(fields):
     torch.testing.assert_close(found, chip(x[:20]), rtol=1e-5, atol=1e-4)
 
 
+@pytest.mark.parametrize("adc_bits", [8, 14])
+@pytest.mark.parametrize(
+    "effects",
+    [
+        [xs.AdcMismatch(gain=0.05, offset=0.02), xs.AdcNonlinearity([0, 3, -1, 0])],
+        [xs.OutputNoise(0.1), xs.InputAsymmetry(0.9)],
+        [xs.OutputNoise(0.1), xs.ReadNoise(0.1), xs.Wires(0.1, 0.1, sense=2)],
+    ],
+)
+def test_errors_of_the_periphery_and_noise_with_wires(effects, adc_bits):
+    hardware = xs.Hardware(tile=(64, 64), adc_bits=adc_bits, effects=effects)
+    found, wanted, _ = both(nn.Linear(100, 40), torch.rand(70, 100), hardware)
+    assert (found - wanted).norm() < 2e-3 * wanted.norm()
+
+
 @few
 @given(layers(), st.sampled_from([8, 12]))
 def test_within_one_code_for_each_tile_with_read_noise(case, dac_bits):
@@ -144,17 +159,18 @@ def test_the_kernels_compile_for_ampere_and_hopper_and_use_int8_tensor_cores(pyt
         assert built.asm["cubin"] and built.metadata.shared <= 160 * 1024
         return built.asm["ptx"]
 
-    floats = dict.fromkeys(["sigmas", "scales", "code_weights", "sum_weights", "gains", "offsets", "out"], "*fp32")
+    errors = ["cancelling", "output_sigmas", "adc_offsets", "inl"]
+    floats = dict.fromkeys([*errors, "sigmas", "scales", "code_weights", "sum_weights", "gains", "offsets", "out"], "*fp32")
     common = floats | {"patches": "*i64", "places": "*i64", "order": "*i64", "seed": "i64", "reads": "i64"}
-    common |= {"top": "fp32", "row_weights": "*i16", "curve": "*fp32"}
+    common |= {"top": "fp32", "entries_per_code": "fp32", "row_weights": "*i16", "curve": "*fp32"}
     integer = common | {"codes": "*i8", "high": "*i8", "low": "*i8", "variances": "*fp16"}
     for capability in 80, 90:
         kinds = {"x": "*fp32", "codes": "*i8", "excess": "*fp32", "scales": "*fp32", "shifts": "*fp32", "top": "fp32"}
         build(gpu.convert, kinds, {"BLOCK": 2048}, capability)
         for kinds, samples, fixed in (
-            (integer, 8192, dict.fromkeys(["places", "variances", "curve", "row_weights", "sum_weights"])),
+            (integer, 8192, dict.fromkeys([*errors, "places", "variances", "sigmas", "curve", "row_weights", "sum_weights"])),
             (integer | {"codes": "*i16"}, 1, {"BITS": 8, "curve": None}),
-            (common | {"codes": "*fp32", "high": "*fp32"}, 1, {"low": None, "variances": None}),
+            (common | {"codes": "*fp32", "high": "*fp32"}, 1, dict.fromkeys(["low", "variances", "sigmas", "cancelling"])),
         ):
             shape = blocks(samples, 4096, 128, "low" in fixed)
             warps = shape.pop("num_warps")

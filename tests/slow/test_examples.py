@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from crossbar_sim import cellular, studies
+from crossbar_sim.analysis import adc_fit
 from crossbar_sim.studies.study import Network
 from tests.conftest import ROOT
 
@@ -75,11 +76,31 @@ def test_each_non_ideality_costs_something(run):
         ("equal_devices", ["mnist-sample", "--trials", 2], 45),
         ("fit_sweep", [], 2),
         ("measured_mnist", [], 3),
-        ("wires_read_noise", [], 20),
     ],
 )
 def test_it_prints_its_table(name, arguments, numbers, run):
     assert len(run(name, *arguments)) >= numbers
+
+
+def test_noise_with_wires_is_within_5_percent_of_the_circuit(run):
+    numbers = np.reshape(run("wires_read_noise"), (5, -1))
+    np.testing.assert_allclose(numbers[:, [-4, -2]], 1, atol=0.05)
+
+
+def test_the_cost_model_is_within_30_percent_of_real_chips(run):
+    ours, published, *_ = np.reshape(run("real_chips"), (7, 4)).T
+    np.testing.assert_allclose(ours, published, rtol=0.3)
+
+
+def test_the_adcs_coefficients_are_those_of_the_survey(run, data_folder):
+    (survey,) = (data_folder / "adc-survey").glob("*.xlsx")
+    printed = run("adc_survey", survey)
+    assert printed[1:4] + printed[6:9] + printed[11:13] == [*adc_fit.ENERGY[1:], *adc_fit.AREA[1:], *adc_fit.TIME[1:3]]
+
+
+def test_a_real_arrays_currents_are_predicted(run, data_folder):
+    ideal, _, wired, *_ = run("daffodil", data_folder / "daffodil" / "products.npz")
+    assert wired <= 5 < 11 < ideal
 
 
 def test_cellular_pictures(run, tmp_path):

@@ -86,8 +86,9 @@ class Guards:
         return failed
 
 
+PERIPHERY = xs.OutputNoise(0.01), xs.AdcMismatch(offset=0.01), xs.AdcNonlinearity(1.0), xs.Wires(0.1, 0.1)
 HARDWARE = {
-    "int16": xs.Hardware(tile=(7, 8), effects=[xs.ReadNoise(0.02)], bit_serial=True, mapping="offset"),
+    "int16": xs.Hardware(tile=(7, 8), effects=[xs.ReadNoise(0.02), *PERIPHERY], bit_serial=True, mapping="offset"),
     "float": xs.Hardware(tile=(7, 8), effects=[xs.Nonlinearity(0.3), xs.Telegraph(0.3, 0.2, filled=3, empty=3)]),
 }
 
