@@ -29,7 +29,9 @@ def costs(x, **fields):
 
 def test_ranges_set_by_hand():
     # One input at 0.3 V and one at 0 V. Each pair has 10 mS + 0.4 mS: 0.09 V^2 * 624 S * 10 ns / 2 = 280.8 nJ.
-    assert costs([[-127] * 300, [0] * 300])._asdict() == pytest.approx(
+    found = costs([[-127] * 300, [0] * 300])._asdict()
+    assert found.pop("unit_costs") == "on paper"
+    assert found == pytest.approx(
         {
             "reads": 1,
             "dac_conversions": 600,  # 300 rows in each of 2 columns of tiles
@@ -43,7 +45,6 @@ def test_ranges_set_by_hand():
             "verify_reads": 0,
             "word_line_energy": 120e-12,
             "operations": 120_000,
-            "unit_costs": "on paper",
             "array_area": 6 * 3276.8e-12,
             "dac_area": 6 * 32768e-12,
             "adc_area": 6 * 20480e-12,

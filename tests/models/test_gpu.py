@@ -160,7 +160,10 @@ def test_the_kernels_compile_for_ampere_and_hopper_and_use_int8_tensor_cores(pyt
         return built.asm["ptx"]
 
     errors = ["cancelling", "output_sigmas", "adc_offsets", "inl"]
-    floats = dict.fromkeys([*errors, "sigmas", "scales", "code_weights", "sum_weights", "gains", "offsets", "out"], "*fp32")
+    tables = ["sigmas", "scales", "code_weights", "sum_weights", "gains", "offsets"]
+    floats = dict.fromkeys([*errors, *tables, "out"], "*fp32")
+    plain = dict.fromkeys([*errors, "places", "variances", "sigmas", "curve", "row_weights", "sum_weights"])
+    in_float = dict.fromkeys(["low", "variances", "sigmas", "cancelling"])
     common = floats | {"patches": "*i64", "places": "*i64", "order": "*i64", "seed": "i64", "reads": "i64"}
     common |= {"top": "fp32", "entries_per_code": "fp32", "row_weights": "*i16", "curve": "*fp32"}
     integer = common | {"codes": "*i8", "high": "*i8", "low": "*i8", "variances": "*fp16"}
@@ -168,9 +171,9 @@ def test_the_kernels_compile_for_ampere_and_hopper_and_use_int8_tensor_cores(pyt
         kinds = {"x": "*fp32", "codes": "*i8", "excess": "*fp32", "scales": "*fp32", "shifts": "*fp32", "top": "fp32"}
         build(gpu.convert, kinds, {"BLOCK": 2048}, capability)
         for kinds, samples, fixed in (
-            (integer, 8192, dict.fromkeys([*errors, "places", "variances", "sigmas", "curve", "row_weights", "sum_weights"])),
+            (integer, 8192, plain),
             (integer | {"codes": "*i16"}, 1, {"BITS": 8, "curve": None}),
-            (common | {"codes": "*fp32", "high": "*fp32"}, 1, dict.fromkeys(["low", "variances", "sigmas", "cancelling"])),
+            (common | {"codes": "*fp32", "high": "*fp32"}, 1, in_float),
         ):
             shape = blocks(samples, 4096, 128, "low" in fixed)
             warps = shape.pop("num_warps")
