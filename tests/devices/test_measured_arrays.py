@@ -58,7 +58,7 @@ def exact_deviation(wires, pair, factors, volts):
 
 @pytest.mark.parametrize("wires", WIRES, ids=repr)
 @pytest.mark.parametrize("lowest", [0, -0.3])
-@pytest.mark.parametrize("converters", [{}, {"dac_bits": 8, "adc_bits": 11, "adc_bound": 2.0}])
+@pytest.mark.parametrize("converters", [{}, {"dac_bits": 8, "adc_bits": 11, "adc_bound": 6.0}])
 def test_read_noise_is_that_of_the_circuit(wires, lowest, converters, pair, rng):
     volts = rng.uniform(lowest, 0.3, (20, 32))
     wanted = exact_deviation(wires, pair, rng.normal(1, 0.05, (200, *pair.shape)), volts)

@@ -48,7 +48,7 @@ def test_pcm_drift_exponents_follow_the_fit():
 
 @pytest.mark.parametrize("age", [0, DAY])
 def test_pcm_read_noise_follows_the_fit(age):
-    array = xs.Crossbar([SHARES], xs.Hardware.ideal(device=xs.PCM(), age=age), seed=1)
+    array = xs.Crossbar([SHARES], xs.Hardware.ideal(device=xs.PCM(), age=age, scaling="matrix"), seed=1)
     g, now = np.stack(array.targets)[:, 0] / 25e-6, np.stack(array.conductances)[:, 0]
     sigma = now * np.minimum(0.0088 / g**0.65, 0.2) * np.sqrt(np.log((20 + age + 250e-9) / 500e-9))
     reads = array(np.ones((CELLS, 1))) * 25e-6
@@ -70,7 +70,7 @@ def test_drift_is_a_power_law_that_does_not_compound():
 def error_after_a_year(**fields):
     rng = np.random.default_rng(0)
     weights, x = rng.uniform(-1, 1, (100, 40)), rng.normal(size=(50, 100))
-    y = xs.Crossbar(weights, xs.Hardware.ideal(age=365 * DAY, **fields))(x)
+    y = xs.Crossbar(weights, xs.Hardware.ideal(scaling="matrix", age=365 * DAY, **fields))(x)
     return np.linalg.norm(y - x @ weights) / np.linalg.norm(x @ weights)
 
 
@@ -82,7 +82,7 @@ def test_compensation_undoes_the_common_part_of_drift():
 
 def test_compensation_sees_stuck_devices_as_they_are():
     effects = xs.Drift(0.05, compensate=True), xs.StuckAt(on=0.3)
-    fresh = xs.Crossbar(np.eye(30), xs.Hardware.ideal(device=xs.GenericDevice(), effects=effects))
+    fresh = xs.Crossbar(np.eye(30), xs.Hardware.ideal(device=xs.GenericDevice(), effects=effects, scaling="matrix"))
     aged = fresh.aged(DAY)
     gain = aged.effective_weights.max() / np.subtract(*aged.conductances).max() * (1e-4 - 1e-6)
     assert gain == pytest.approx(np.sum(fresh.conductances) / np.sum(aged.conductances), rel=1e-4)

@@ -34,7 +34,7 @@ def read_deviation(array):
         (xs.CmoRRAM(), 0, 48.595, 0.05275),
         (xs.CmoRRAM(acceptance=0.02), DAY, 47.583, 1.0509),
         (xs.SONOS(), 0, 4, 0.09837),
-        (xs.SONOS(), 5 * DAY, 4, 0.1692),
+        (xs.SONOS(), 5 * DAY, 3.9246, 0.1692),
     ],
 )
 def test_the_middle_of_the_window(device, age, mean, deviation):

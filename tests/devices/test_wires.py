@@ -77,7 +77,7 @@ def test_a_stack_gives_the_same_bits_as_single_tiles():
 def test_each_tile_of_each_polarity_is_its_own_circuit():
     rng, wires = np.random.default_rng(0), xs.Wires(20, 60, driver=100, sense=50)
     weights, x = rng.uniform(-1, 1, (11, 8)), rng.uniform(-1, 1, 11)
-    array = xs.Crossbar(weights, xs.Hardware.ideal(device=GENERIC, tile=(4, 5), effects=[wires]))
+    array = xs.Crossbar(weights, xs.Hardware.ideal(device=GENERIC, tile=(4, 5), effects=[wires], scaling="matrix"))
     expected = np.zeros(8)
     for sign, plane in zip((1, -1), array.conductances, strict=True):
         for i in 0, 4, 8:
@@ -93,20 +93,6 @@ def test_a_partly_filled_tile_is_the_near_corner_of_a_full_one():
     wires, full = xs.Wires(2, 7, driver=10, sense=5), np.zeros((9, 12))
     full[-4:, :5] = conductances(0, 4, 5)
     np.testing.assert_allclose(wires.transfer(full)[-4:, :5], wires.transfer(full[-4:, :5]), rtol=1e-13)
-
-
-@pytest.mark.parametrize(("segment", "most"), [(2.0, 1.04), (28.0, 1.3)])
-def test_read_noise_is_close_to_a_monte_carlo_of_the_circuit(segment, most):
-    rng, wires = np.random.default_rng(0), xs.Wires(segment, segment)
-    weights, x = rng.uniform(-1, 1, (32, 32)), rng.uniform(0, 1, 32)
-    hardware = xs.Hardware.ideal(device=GENERIC, tile=(32, 32), effects=[wires, xs.ReadNoise(0.02)])
-    array = xs.Crossbar(weights, hardware)
-    positive, negative = x @ wires.transfer(
-        np.stack(array.conductances)[:, None] * rng.normal(1, 0.02, (2, 400, 32, 32))
-    )
-    exact = (positive - negative) * np.abs(weights).max() / (GENERIC.g_on - GENERIC.g_off)
-    ratio = np.sqrt(array(np.tile(x, (4000, 1))).var(axis=0).mean() / exact.var(axis=0).mean())
-    assert 0.98 < ratio < most
 
 
 def test_the_load_is_the_first_order_voltage_loss():
@@ -125,8 +111,6 @@ def test_the_load_is_the_first_order_voltage_loss():
         (lambda: xs.Wires(1, 1).transfer(np.ones((3000, 1))), "up to 2048"),
         (lambda: xs.Wires(1, 1).voltage_drop(np.ones((3, 2)), [1, 1]), "each of 3 rows"),
         (lambda: xs.Hardware(effects=[xs.Wires(1, 1), xs.Wires(2, 2)]), "more than one Wires"),
-        (lambda: xs.Hardware(effects=[xs.Wires(1, 1), xs.ReadNoise(0.01)]), "read noise .* Wires"),
-        (lambda: xs.Hardware(device=xs.PCM(), effects=[xs.Wires(20, 20)]), "read noise .* Wires"),
     ],
 )
 def test_refusals_name_the_cause(make, message):

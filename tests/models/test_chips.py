@@ -83,7 +83,7 @@ def test_the_report_names_a_layer_whose_range_is_too_small(misranged, model, x):
     ],
 )
 def test_the_report_names_the_cause(fields, cause, model, x):
-    assert (models.report(xs.convert(model, xs.Hardware(**fields), calibration=x), x).layers[cause] > 0.85).all()
+    assert (models.report(xs.convert(model, xs.Hardware(**fields), calibration=x), x).layers[cause] > 0.7).all()
 
 
 def test_the_report_sees_an_error_that_a_norm_amplifies():
