@@ -98,4 +98,4 @@ class HermesPCM(PhaseChange, kind="HermesPCM"):
         return _DRIFT(g), _FITS[self.devices].drift_spread(g)
 
     def flicker(self, target: Floats, written: Floats) -> Floats:
-        return _FITS[self.devices].flicker(written)
+        return _FITS[self.devices].flicker(written / np.float32(self.g_on))

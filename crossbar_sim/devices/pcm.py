@@ -41,7 +41,10 @@ class PhaseChange(Published):
         raise NotImplementedError
 
     def flicker(self, target: Floats, written: Floats) -> Floats:
-        """The size of the 1/f noise relative to the conductance, before its bandwidth, given both as ``g``."""
+        """The size of the 1/f noise relative to the conductance, before its bandwidth, given the target as ``g``.
+
+        ``written`` is in siemens.
+        """
         raise NotImplementedError
 
     def own_effects(self) -> tuple[Effect, ...]:
@@ -111,8 +114,8 @@ class PCM(PhaseChange, kind="PCM"):
         return np.clip(0.0244 - 0.0155 * log_g, 0.049, 0.1), np.clip(-0.0059 - 0.0125 * log_g, 0.008, 0.045)
 
     def flicker(self, target: Floats, written: Floats) -> Floats:
-        g = written if self.read_noise == "frozen" else target
-        return np.minimum(0.0088 * np.exp(-0.65 * np.log(np.maximum(g, 1e-9))), 0.2)
+        g = written / self.full_scale if self.read_noise == "frozen" else target
+        return np.minimum(0.0088 * np.exp(-0.65 * np.log(g + 1e-30)), 0.2)
 
 
 @settings
@@ -131,11 +134,12 @@ class PCMHistory(Effect, kind="PCMHistory"):
         target = empirical.reachable(devices)
         written = devices.conductance = np.maximum(device.written(target, devices.normal(rng)), 0)
         g = target / device.full_scale
-        drift(devices, *device.drift_exponent(g), device.first_read, device.compensate, rng)
+        if devices.age:
+            drift(devices, *device.drift_exponent(g), device.first_read, device.compensate, rng)
         if not device.read_noise:
             return
         bandwidth = math.log((device.first_read + devices.age + device.read_time) / (2 * device.read_time))
-        variance = device.flicker(g, np.divide(written, device.full_scale, dtype=np.float32)) ** 2 * bandwidth
+        variance = device.flicker(g, written) ** 2 * bandwidth
         if device.read_noise == "frozen":
             noise = np.sqrt(variance) * devices.normal(empirical.stream_at_age(rng, devices.age))
             devices.conductance = devices.conductance * np.maximum(1 + noise, 0)
