@@ -1,5 +1,6 @@
 """The one path from data, in the forms that users have it, to calls of a model."""
 
+import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import islice
@@ -12,6 +13,7 @@ from torch.nn.utils.rnn import PackedSequence
 
 from crossbar_sim.models import calls, structure
 from crossbar_sim.models.calls import Call
+from crossbar_sim.support import progress
 
 LABEL_KEYS = "labels", "label", "targets", "target", "y"
 FAILURES = RuntimeError, TypeError, IndexError, ValueError, AttributeError, AssertionError, KeyError
@@ -146,15 +148,22 @@ class Feed:
     ) -> None:
         """Run every batch, or the first ``limit``, for the sake of the model's observers."""
         number = 0
-        with inference(model), torch.set_grad_enabled(gradients):
+        total = limit or operator.length_hint(self._batches) or None
+        with inference(model), torch.set_grad_enabled(gradients), progress.shown("Running the data", total) as reached:
             for number, batch in enumerate(islice(self._batches, limit), 1):
                 try:
                     outputs = self._caller(batch)(model)
                 except (RuntimeError, TypeError, IndexError, AttributeError) as error:
                     raise ValueError(f"the model failed on batch {number} of the data: {error}") from error
                 after(outputs)
+                reached(number)
         if number == 0:
             raise ValueError("the data holds no batches")
+
+    def first(self, count: int) -> list[Any]:
+        """The first batches, in a form that is never ambiguous."""
+        with torch.random.fork_rng(devices=[]):
+            return [call.kwargs or call.args for call in map(self._caller, islice(self._batches, count))]
 
     def samples(self) -> int:
         """The number of samples in all batches."""

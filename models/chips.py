@@ -17,7 +17,7 @@ from crossbar_sim.models.batches import Feed
 from crossbar_sim.models.observing import Calibrated
 from crossbar_sim.programming.retuning import Retuner
 from crossbar_sim.programming.writing import WriteSummary
-from crossbar_sim.support import seeds
+from crossbar_sim.support import progress, seeds
 
 
 def crossbars(chip: nn.Module) -> dict[str, Crossbar]:
@@ -42,7 +42,7 @@ def program(chip: nn.Module, ready: Mapping[str, Calibrated]) -> None:
     """Write the arrays of these names, in place. One that has a crossbar stays the same physical array."""
     arrays = structure.arrays(chip, refreshed=False)
     with one_write_warning(chip):
-        for name, (weights, calibration) in ready.items():
+        for name, (weights, calibration) in progress.tracked(ready.items(), "Programming"):
             if old := arrays[name].crossbar:
                 arrays[name].program(weights, old.hardware, calibration, old.seed)
             else:
@@ -55,7 +55,7 @@ def _changed(chip: nn.Module, change: Callable[[str, Crossbar], Crossbar]) -> nn
     structure.arrays(chip)  # writes any weights that have changed
     twin = structure.duplicate(chip)
     with one_write_warning(twin):
-        for name, array in structure.arrays(twin, refreshed=False).items():
+        for name, array in progress.tracked(structure.arrays(twin, refreshed=False).items(), "Programming"):
             try:
                 array.install(array.crossbar and change(name, array.crossbar))
             except ValueError as error:

@@ -91,7 +91,7 @@ class Slot(NamedTuple):
     @property
     def tensor(self) -> Tensor | None:
         table = getattr(self.holder(), self.table, {})
-        value = table[self.key] if self.key in table else None  # noqa: SIM401, as TorchScript's tables have no get
+        value = table[self.key] if self.key in table else None
         return value if isinstance(value, Tensor) else None
 
     @property

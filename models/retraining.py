@@ -140,8 +140,6 @@ def retrain(
         reads.step = step
         if step % RECALIBRATION_STEPS == 0 or step == steps:
             _settle(student, limits, feed)
-        if progress:
-            progress(step, steps)
 
     optimisers = [
         recipe.optimiser_of(parameters),
@@ -153,7 +151,7 @@ def retrain(
         _settle(student, limits, feed)
         # A student with dropout could not agree with its teacher.
         student.train(not distil)
-        descend(losses(), optimisers, steps, after)
+        descend(losses(), optimisers, steps, progress, after)
 
     for name, array in structure.arrays(student.eval()).items():
         if old := array.crossbar:

@@ -14,6 +14,7 @@ from crossbar_sim.models.datasets import Split
 from crossbar_sim.models.networks import lenet
 from crossbar_sim.models.teaching import Batches, cross_entropy
 from crossbar_sim.support import files, seeds, storage
+from crossbar_sim.support.progress import counted
 from crossbar_sim.support.settings import Count, Part, Positive, settings
 
 CACHE_FORMAT = 2  # raise it whenever the same recipe would give other weights
@@ -36,14 +37,18 @@ class Recipe(Part, kind="Recipe"):
 
 
 def descend(
-    losses: Iterable[Tensor], optimisers: list[torch.optim.Optimizer], steps: int, after: Callable[[int], object]
+    losses: Iterable[Tensor],
+    optimisers: list[torch.optim.Optimizer],
+    steps: int,
+    progress: Callable[[int, int], None] | None,
+    after: Callable[[int], None] = lambda step: None,
 ) -> None:
     """Take a step down each of ``losses``, which are computed only as they are needed. ``after`` gets its number."""
     schedules = [torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, steps) for optimiser in optimisers]
     parameters = [one for optimiser in optimisers for group in optimiser.param_groups for one in group["params"]]
     for parameter in parameters:
         parameter.grad = None
-    with torch.enable_grad():
+    with torch.enable_grad(), counted("Training", steps, progress) as report:
         for step, loss in enumerate(losses, 1):
             loss.backward()
             nn.utils.clip_grad_norm_(parameters, 2.0, error_if_nonfinite=True)
@@ -52,6 +57,7 @@ def descend(
                 optimiser.zero_grad()
                 schedule.step()
             after(step)
+            report(step, steps)
 
 
 def train(
@@ -65,7 +71,7 @@ def train(
     steps = recipe.epochs * len(batches)
     model.train()
     losses = (cross_entropy(call(model), labels) for _ in range(recipe.epochs) for call, labels in batches)
-    descend(losses, [recipe.optimiser_of(model.parameters())], steps, lambda step: progress and progress(step, steps))
+    descend(losses, [recipe.optimiser_of(model.parameters())], steps, progress)
     return model.eval()
 
 

@@ -11,6 +11,7 @@ from crossbar_sim.cli.cellular_training import train_templates
 from crossbar_sim.cli.device import device
 from crossbar_sim.cli.device_import import fit, levels
 from crossbar_sim.cli.ensemble import ensemble
+from crossbar_sim.cli.evaluate import evaluate
 from crossbar_sim.cli.recovery import recovery
 from crossbar_sim.cli.sweep import sweep
 
@@ -22,6 +23,7 @@ def commands() -> None:
     """Simulate memristor crossbars."""
 
 
+app.command()(evaluate)
 app.command()(ensemble)
 app.command()(device)
 app.command()(fit)
@@ -42,6 +44,10 @@ def main() -> None:
         from crossbar_sim.support.settings import explain
 
         sys.exit(f"Error: {_with_flags(explain(error))}")
+    except (MemoryError, RuntimeError) as error:
+        if not (isinstance(error, MemoryError) or re.search("allocate memory|out of memory", str(error))):  # from torch
+            raise
+        sys.exit(f"Error: there is not enough memory. Use a smaller model, or fewer samples. {error}".strip())
 
 
 def _with_flags(message: str) -> str:

@@ -20,7 +20,7 @@ def sweep(
     study_file: Annotated[Path, Argument(metavar="STUDY.toml", help="The hardware, the grid and the chips.")],
     out: Annotated[
         Path | None,
-        Option(help="Folder for the results. A changed study gets a new subfolder.", show_default="results/STUDY"),
+        Option(help="Folder for the results. A study that has only grown goes on there.", show_default="results/STUDY"),
     ] = None,
     workload: Annotated[
         Path | None, Option(help="A Python file to run, whose function workload() gives your model and metric.")
@@ -35,26 +35,28 @@ def sweep(
     from crossbar_sim.cli.progress import progress_bars
     from crossbar_sim.models.processors import checked_device
     from crossbar_sim.studies import workloads
-    from crossbar_sim.studies.study import Network
 
     checked_device(device)
     own = workloads.imported(workload) if workload else None  # first, as it may define effects that the study names
     study = studies.Study.load(study_file)
-    if own and (study.network or data_dir):
-        raise ValueError("--workload gives the model and the data: leave out [network] and --data-dir")
-    if not own and not 0 <= (study.threshold or 0) <= 1:
+    if own and (study.network or study.model or data_dir):
+        raise ValueError("--workload gives the model and the data: leave out model, [network] and --data-dir")
+    if not (own or study.model) and not 0 <= (study.threshold or 0) <= 1:
         raise ValueError(f"{study_file}: threshold = {study.threshold:g}, but accuracy is a fraction from 0 to 1")
     with studies.connect(scheduler, workers) as client, progress_bars() as report, warnings.catch_warnings():
         from crossbar_sim.studies.sweeping import FailureWarning
 
         warnings.simplefilter("ignore", FailureWarning)
-        arguments = own() if own else workloads.reference(study.network or Network(), data_dir, report)
+        arguments, scored = workloads.of_study(study, own=own, data_dir=data_dir, report=report)
         out = out or Path("results", study_file.stem)
         progress = partial(report, "Chips")
         results = studies.sweep(study, **arguments, device=device, out=out, client=client, progress=progress)
     assert results.folder
     study.save(results.folder / "study.toml")
+    for where, reason in results.skipped.items():
+        print(f"Skipped {where}: {reason}")
     if results.metrics:
+        print(scored)
         _print(results, study)
         for note in results.save_figures(results.folder, study.threshold):
             print(note, file=sys.stderr)

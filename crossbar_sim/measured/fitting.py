@@ -14,6 +14,7 @@ from crossbar_sim.measured.search import Problem, Solution
 from crossbar_sim.measured.sweeps import Floats, Sweep
 from crossbar_sim.measured.transitions import RESET, SET
 from crossbar_sim.measured.variables import Form, MemdiodeForm, VTEAMForm
+from crossbar_sim.support import progress
 
 Model = Literal["vteam", "memdiode"]
 
@@ -76,7 +77,10 @@ def fit_cycles(
     data = FitData(cycles)
     fitted = _evenly(data.complete, FITTED_CYCLES)
     counted = [at for at in data.complete if cycles.table["counted"].iloc[at]]
-    solution = _solve(data, fitted, model, window=window, log=log, keep_window=keep_window)
+    with progress.shown("Fitting", total=2) as reached:
+        solution = _solve(data, fitted, model, window=window, log=log, keep_window=keep_window)
+        reached(1)
+        held_out = _held_out(solution, data, fitted) if len(fitted) > 1 else None
     form = solution.problem.form
     fit = Fit(
         device=form.device(solution.values),
@@ -85,7 +89,7 @@ def fit_cycles(
         sweep=cycles.sweep,
         limit=data.limit,
         used=data.within(counted or data.complete),
-        held_out=_held_out(solution, data, fitted) if len(fitted) > 1 else None,
+        held_out=held_out,
         open=_open(solution, cycles),
     )
     fit.notes.extend([*cycles.notes, *doubts(fit)])

@@ -21,7 +21,7 @@ from crossbar_sim.programming.product import Product
 from crossbar_sim.programming.profile import Profile
 from crossbar_sim.programming.scales import Scales, by_tile_row
 from crossbar_sim.reading import routes
-from crossbar_sim.support import seeds
+from crossbar_sim.support import progress, seeds
 
 Floats = NDArray[np.float32]
 
@@ -177,7 +177,7 @@ def aims(
         for number, rows in enumerate(blocks(product))
     ]
     errors = np.zeros_like(fractions)  # what each written row lacks, in units of its column's largest scale
-    for number in range(min(rounds, len(parts[0].rows))):
+    for number in progress.tracked(range(min(rounds, len(parts[0].rows))), "Writing with feedback"):
         current = [(part, part.rows[part.rounds[number]]) for part in parts]
         for part, rows in current:
             if part.rounds[number].start and len(rows):

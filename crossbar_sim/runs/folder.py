@@ -2,8 +2,8 @@
 
 import itertools
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -37,6 +37,11 @@ class Folder:
         with files.replacing(self.path / name) as temporary:
             safe.to_csv(temporary, index=False)
 
+    def save_text(self, name: str, text: str) -> None:
+        """Write a file in UTF-8."""
+        with files.replacing(self.path / name) as temporary:
+            temporary.write_text(text, encoding="utf-8")
+
     def save_figure(self, name: str, figure: "Figure", *, dpi: int = 130, **options: Any) -> None:
         """Write a picture. ``options`` are those of ``savefig``."""
         with files.replacing(self.path / name) as temporary:
@@ -44,25 +49,32 @@ class Folder:
 
 
 @contextmanager
-def claim(out: str | os.PathLike[str], manifest: bytes | None = None) -> Iterator[Folder]:
+def claim(
+    out: str | os.PathLike[str], manifest: bytes | None = None, holds: Callable[[Path], bool] = lambda folder: True
+) -> Iterator[Folder]:
     """Lock ``out`` or one of its ``run-N`` subfolders: the one that has this ``manifest``, or else the first empty one.
 
-    A run without a manifest is never resumed, and leaves no file but its own results.
+    ``holds`` says whether the results in a folder with this manifest are still right. A run without a manifest is
+    never resumed, and leaves no file but its own results.
     """
     out = Path(out)
-    with _resumed(out, manifest) or _fresh(out) as path:
+    with _resumed(out, manifest, holds) or _fresh(out) as path:
         if manifest is not None and not (path / MANIFEST).exists():
             with files.replacing(path / MANIFEST) as temporary:
                 temporary.write_bytes(manifest)
         yield Folder(path)
 
 
-def _resumed(out: Path, manifest: bytes | None) -> "_Lock | None":
+def _resumed(out: Path, manifest: bytes | None, holds: Callable[[Path], bool]) -> "_Lock | None":
     for path in out / MANIFEST, *sorted(out.glob(f"run-*/{MANIFEST}")):
         if path.is_file() and path.read_bytes() == manifest:
-            if lock := _Lock.take(path.parent):
-                return lock
-            raise BlockingIOError(f"another run is using {path.parent}: wait for it, or choose another folder")
+            if not (lock := _Lock.take(path.parent)):
+                raise BlockingIOError(f"another run is using {path.parent}: wait for it, or choose another folder")
+            with ExitStack() as unless_resumed:
+                unless_resumed.callback(lock.release)
+                if holds(path.parent):
+                    unless_resumed.pop_all()
+                    return lock
     return None
 
 

@@ -17,7 +17,7 @@ from crossbar_sim.runs.folder import MANIFEST, Folder, claim
 if TYPE_CHECKING:
     from distributed import Client
 
-FORMAT = 1
+FORMAT = 2
 JOURNAL = "journal.jsonl"
 LIBRARIES = "crossbar-sim", "numba", "numpy", "scipy", "torch"
 
@@ -84,15 +84,21 @@ class Run:
 
 
 @contextmanager
-def start(out: str | os.PathLike[str], description: dict[str, Any], inputs: Any) -> Iterator[Run]:
+def start(
+    out: str | os.PathLike[str],
+    description: dict[str, Any],
+    inputs: Any,
+    holds: Callable[[Path], bool] = lambda folder: True,
+) -> Iterator[Run]:
     """Go on with the run in ``out``, or in a ``run-N`` subfolder, that is the same as this one. Or begin a new one.
 
-    Runs are the same if they have the same ``description``, the same fingerprint of ``inputs``, and the same libraries.
+    Runs are the same if they have the same ``description``, the same fingerprint of ``inputs``, and the same libraries;
+    and if ``holds`` finds the results in that folder still right.
     """
     versions = {name: version(name) for name in LIBRARIES} | {"crossbar-sim's source": _source_checksum()}
     manifest = {"format": FORMAT} | description | {"fingerprint": fingerprint(inputs), "versions": versions}
     text = json.dumps(manifest, indent=1, default=repr) + "\n"
-    with claim(out, text.encode()) as folder, (folder.path / JOURNAL).open("a+b") as journal:
+    with claim(out, text.encode(), holds) as folder, (folder.path / JOURNAL).open("a+b") as journal:
         yield Run(folder, journal)
 
 
@@ -121,10 +127,17 @@ def collect(
 ) -> Collected:
     """Run ``work`` on each key that has no result yet, failed ones included. Results must suit JSON.
 
-    A run goes on in ``out``, or in its ``run-N`` subfolder, that has the same ``description``, fingerprint of ``work``
-    and library versions. If there is none, it gets an empty one.
+    A run goes on in ``out``, or in its ``run-N`` subfolder, that has the same ``description`` and library versions, and
+    whose last finished key gives the same result when it is run again. If there is none, it gets an empty one.
     """
-    with start(out, description, work) as run:
+
+    def holds(folder: Path) -> bool:
+        saved = read_outcomes(folder)
+        finished = [key for key in keys if not isinstance(saved.get(key, Failure("")), Failure)]
+        repeated = runner.run(work, finished[-1:], client if finished else None)
+        return all(json.dumps(outcome) == json.dumps(saved[key]) for key, outcome in list(repeated))
+
+    with start(out, description, None, holds) as run:
         return Collected(run.folder.path, run.gather(work, keys, client, progress))
 
 
@@ -135,14 +148,16 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         manifest = json.loads(path.read_bytes())
     except ValueError as error:
         raise ValueError(f"{path} is damaged: {error}") from error
-    if (found := isinstance(manifest, dict) and manifest.get("format")) != FORMAT:
-        raise ValueError(f"{path} has format {found!r}, but this version of crossbar-sim reads format {FORMAT}")
+    if (found := isinstance(manifest, dict) and manifest.get("format")) not in range(1, FORMAT + 1):
+        raise ValueError(f"{path} has format {found!r}, but this version of crossbar-sim reads up to {FORMAT}")
     return manifest
 
 
 def read_outcomes(folder: Path) -> dict[Key, Any]:
     """The latest outcome of each task. A damaged line counts as a task not yet run."""
     outcomes = {}
+    if not (folder / JOURNAL).exists():  # the run was killed as it began
+        return {}
     with (folder / JOURNAL).open("rb") as lines:
         for line in lines:
             with suppress(ValueError, KeyError, TypeError):

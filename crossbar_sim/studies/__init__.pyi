@@ -1,3 +1,5 @@
+from .evaluation import Evaluation as Evaluation
+from .evaluation import evaluate as evaluate
 from .reference import reference_accuracy as reference_accuracy
 from .results import Results as Results
 from .running import Failure as Failure

@@ -14,6 +14,7 @@ from crossbar_sim.support import kinds
 from crossbar_sim.support.settings import Part
 
 MOST_POINTS = 20_000
+OTHER_AXES = "remedy", "digital", "fold_batchnorm"  # which are not of the hardware
 TILE = "rows", "columns"
 
 Axes = dict[str, tuple[Any, ...]]
@@ -81,8 +82,8 @@ def hardware_at(base: Hardware, point: Mapping[str, Any]) -> Hardware:
         if head in effects:
             table["effects"] = _with_effect(table["effects"], head, rest, value)
         elif head not in (fields := [field.name for field in dataclasses.fields(base)]):
-            close = difflib.get_close_matches(head, [*fields, *effects], 1)
-            names = [*fields, *sorted(name for name in effects if not name.startswith(kinds.USER))]
+            close = difflib.get_close_matches(head, [*fields, *effects, *OTHER_AXES], 1)
+            names = [*fields, *OTHER_AXES, *sorted(name for name in effects if not name.startswith(kinds.USER))]
             hint = f"Did you mean {close[0]}?" if close else f"Expected one of {names}"
             raise ValueError(f"{head} is neither a field of Hardware nor an effect. {hint}")
         elif head == "tile":

@@ -37,14 +37,20 @@ def _groups(summary: pd.DataFrame, names: list[str], most: int) -> list[tuple[st
 
 
 def _series(summary: pd.DataFrame, grid: Grid, axes: Axes) -> Iterator[tuple[pd.DataFrame, dict[str, Any]]]:
-    """Each curve's rows and style; and then the legend is drawn."""
+    """Each curve's rows and style."""
     groups = _groups(summary, list(grid)[1:], MOST_CURVES)
     for index, (caption, rows) in enumerate(groups):
         colour = f"C{index}" if len(groups) <= 10 else colormaps["turbo"](index / (len(groups) - 1))
         yield rows, {"fmt": "o-", "markersize": 4, "capsize": 3, "color": colour, "label": caption}
     axes.grid(alpha=0.3)
-    if len(grid) > 1:
-        axes.legend(fontsize="small", loc="center left", bbox_to_anchor=(1, 0.5), ncols=math.ceil(len(groups) / 20))
+
+
+def _finish(axes: Axes, in_float: float | None) -> None:
+    """Draw the float model's score, and the legend."""
+    if in_float is not None:
+        axes.axhline(in_float, color="black", linestyle="--", linewidth=1, label="float")
+    if entries := len(axes.get_legend_handles_labels()[0]):
+        axes.legend(fontsize="small", loc="center left", bbox_to_anchor=(1, 0.5), ncols=math.ceil(entries / 22))
 
 
 def _ticks(values: list[Any]) -> tuple[range, list[str]]:
@@ -75,7 +81,15 @@ def _places(values: list[Any], axes: Axes) -> dict[Any, float]:
     return {value: value for value in values}
 
 
-def curves(summary: pd.DataFrame, grid: Grid, mean: pd.Series, low: pd.Series, high: pd.Series, name: str) -> Figure:
+def curves(
+    summary: pd.DataFrame,
+    grid: Grid,
+    mean: pd.Series,
+    low: pd.Series,
+    high: pd.Series,
+    name: str,
+    in_float: float | None = None,
+) -> Figure:
     """``mean`` with its interval against the first axis."""
     if not grid:
         raise ValueError("the sweep has no axis to plot against")
@@ -86,6 +100,7 @@ def curves(summary: pd.DataFrame, grid: Grid, mean: pd.Series, low: pd.Series, h
         at = places[rows.index].sort_values().index
         axes.errorbar(places[at], mean[at], [(mean - low)[at], (high - mean)[at]], **style)
     axes.set(xlabel=_text(x), ylabel=_text(name))
+    _finish(axes, in_float)
     return figure
 
 
@@ -98,6 +113,9 @@ def against_energy(summary: pd.DataFrame, grid: Grid, name: str, unit_costs: str
         if grid and index == 0 and len(rows) <= MOST_LABELS:
             for value, energy, mean in zip(rows[next(iter(grid))], rows["energy"], rows["mean"], strict=True):
                 axes.annotate(_text(value), (energy, mean), (5, -11), textcoords="offset points", fontsize="small")
+    best = summary[summary["unbeaten"]]
+    axes.plot(best["energy"], best["mean"], "o", color="black", markersize=11, fillstyle="none", label="unbeaten")
+    _finish(axes, summary["float"].iloc[0] if "float" in summary else None)
     source = textwrap.fill(f"Unit costs: {unit_costs or 'not recorded'}", 80)
     axes.set(xlabel=f"Energy for one inference (J)\n{_text(source)}", ylabel=_text(name), xscale="log")
     axes.set_title(f"Along each curve: {_text(next(iter(grid)))}" if grid else "", fontsize="medium")

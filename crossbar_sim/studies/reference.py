@@ -56,7 +56,7 @@ def reference_accuracy(
         raise ValueError(f"the reference network cannot be scored: {results.failures['error'].iloc[0]}")
     scores = results.table["accuracy"].to_numpy().reshape(len(ages), chips)
     return ReferenceAccuracy(
-        exact=accuracy(workload["metric"](workload["model"])["accuracy"]),
+        exact=accuracy(results.float_scores["accuracy"]),
         by_age={
             age: accuracy(float(row.mean()), statistics.margin(row)) for age, row in zip(ages, scores, strict=True)
         },

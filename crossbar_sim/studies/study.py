@@ -1,8 +1,8 @@
 """What a sweep varies, and over how many chips."""
 
 import math
+from collections.abc import Callable
 from dataclasses import KW_ONLY, field
-from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -10,11 +10,20 @@ from pydantic import Field
 
 from crossbar_sim.analysis.unit_costs import UnitCosts
 from crossbar_sim.hardware import Hardware
+from crossbar_sim.runs.failure import Failure
 from crossbar_sim.studies import grid
+from crossbar_sim.studies.points import Points
+from crossbar_sim.studies.points import of as points_of
 from crossbar_sim.support import seeds
-from crossbar_sim.support.settings import Count, Part, explain, settings
+from crossbar_sim.support.settings import Count, Part, settings
 
 MOST_CHIPS = 1_000_000  # over all points
+
+
+def anchored(model: str, folder: Path) -> str:
+    """A model's name or, if that is a path from ``folder``, its whole path."""
+    path = folder / Path(model).expanduser()
+    return str(path.absolute()) if path.exists() else model
 
 
 @settings
@@ -46,7 +55,8 @@ class Study(Part, kind="Study"):
         What all points share.
     grid
         Each axis's name and values. A name is a field of ``Hardware``, a field within one such as "device.r_off" or
-        "tile.rows", or an effect's such as "StuckAt.on". Names joined by commas take each value together.
+        "tile.rows", or an effect's such as "StuckAt.on". Names joined by commas take each value together. It may also
+        be "remedy", or "digital" or "fold_batchnorm" of ``convert``. Values that make no sense together are skipped.
     chips
         Chips at each point. Chip k has the same random draws at all of them.
     costs
@@ -55,7 +65,11 @@ class Study(Part, kind="Study"):
     threshold
         The score at which a chip passes, for the yield. Changing it runs nothing again.
     network
-        What ``crossbar-sim sweep`` runs, unless it is given a workload.
+        What ``crossbar-sim sweep`` runs, unless it is given a workload or a ``model``.
+    model, data, samples
+        What it runs instead, as ``crossbar-sim evaluate`` takes them.
+    digital
+        Names or patterns of modules to leave in float.
 
     Examples
     --------
@@ -72,30 +86,42 @@ class Study(Part, kind="Study"):
     costs: bool | UnitCosts = False
     threshold: float | None = None
     network: Network | None = None
+    model: str | None = None
+    data: str | None = None
+    samples: int | None = None
+    digital: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "grid", grid.axes(self.grid))
-        points = math.prod(map(len, self.grid.values()))
-        if points > grid.MOST_POINTS or points * self.chips > MOST_CHIPS:
+        count = math.prod(map(len, self.grid.values()))
+        if count > grid.MOST_POINTS or count * self.chips > MOST_CHIPS:
             raise ValueError(
-                f"{points:,} points of {self.chips:,} chips are too many: "
+                f"{count:,} points of {self.chips:,} chips are too many: "
                 f"the limits are {grid.MOST_POINTS:,} points and {MOST_CHIPS:,} chips in all"
             )
-        for point in self.points():
-            if self.costs and None in (point.dac_bits, point.adc_bits):
-                raise ValueError("costs needs dac_bits and adc_bits at every point: an ideal converter has no cost")
+        if self.model and self.network:
+            raise ValueError("give a model or a [network], not both")
+        if not self.model and (self.data or self.samples):
+            raise ValueError("data and samples need a model")
+        self.plan()
+
+    def plan(self) -> Points:
+        """The points to run, and those that are skipped."""
+        return points_of(self.hardware, self.grid, bool(self.costs))
 
     def points(self) -> list[Hardware]:
-        """The hardware at each point. The last axis varies fastest."""
-        found = []
-        for values in product(*self.grid.values()):
-            point = dict(zip(self.grid, values, strict=True))
-            try:
-                found.append(grid.hardware_at(self.hardware, point))
-            except ValueError as error:
-                where = ", ".join(f"{name} = {grid.label(value)}" for name, value in point.items())
-                raise ValueError(f"grid: at {where}: {explain(error)}") from error
-        return found
+        """The hardware at each point that is not skipped. The last axis varies fastest."""
+        return [point.hardware for point in self.plan().valid]
+
+    def overview(self, in_float: Any) -> dict[str, Any]:
+        """What ``Results`` needs besides the chips' outcomes, given the float model's."""
+        return {
+            "axes": {name: [grid.label(value) for value in values] for name, values in self.grid.items()},
+            "chips": self.chips,
+            "skipped": self.plan().skipped,
+            "unit costs": self.unit_costs.describe() if self.costs else "",
+            "float": None if isinstance(in_float, Failure) else in_float,
+        }
 
     @property
     def unit_costs(self) -> UnitCosts:
@@ -116,8 +142,13 @@ class Study(Part, kind="Study"):
 
     @classmethod
     def _with_files(cls, table: dict[str, Any], folder: Path) -> dict[str, Any]:
-        name = table.get("hardware")
-        return table | {"hardware": Hardware.named(name, folder)} if isinstance(name, str) else table
+        readers: dict[str, Callable[[str], Any]] = {
+            "hardware": lambda name: Hardware.named(name, folder),
+            "model": lambda name: anchored(name, folder),
+            "data": lambda path: str((folder / Path(path).expanduser()).absolute()),
+        }
+        given = [key for key in readers if isinstance(table.get(key), str) and table[key] != "none"]
+        return table | {key: readers[key](table[key]) for key in given}
 
     @classmethod
     def from_table(cls, table: dict[str, Any]) -> Self:
