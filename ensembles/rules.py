@@ -21,7 +21,7 @@ def _ranks(accuracies: Floats, classes: int) -> Floats:
 
 def _log_odds(accuracies: Floats, classes: int) -> Floats:
     clipped = np.clip(accuracies, SUREST, 1 - SUREST)
-    return np.log((classes - 1) * clipped / (1 - clipped))
+    return np.log((classes - 1) * clipped / (1 - clipped), dtype=np.float64)
 
 
 def _double(accuracies: Floats, classes: int) -> Floats:

@@ -50,7 +50,7 @@ def fit_stack(probabilities: Floats, labels: NDArray[np.int64]) -> Stack:
         slope = x @ misfit.T
         of_shares = slope.reshape(members, -1) @ identity.ravel()
         gradient = np.concatenate([of_shares, misfit.sum(axis=1), slope.ravel()])
-        return PENALTY * (values @ values) / 2 - log_p[truth].sum(), gradient + PENALTY * values
+        return float(PENALTY * (values @ values) / 2 - log_p[truth].sum()), gradient + PENALTY * values
 
     start = np.zeros(members + classes + len(x) * classes)
     found = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": STEPS, "ftol": 1e-5})

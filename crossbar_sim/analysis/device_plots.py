@@ -54,7 +54,7 @@ def _drives(device: SwitchingDevice) -> tuple[NDArray, float]:
     starts = np.array([0.99, 0.01])
     goals = device.within_reach(starts, 1 - starts, most)
     seconds = device.width_to_reach(starts, goals, most).max()
-    return device.amplitude_to_reach(starts, goals, seconds, most), float(seconds)
+    return device.amplitude_to_reach(starts, goals, np.array(seconds), most), float(seconds)
 
 
 def _loop(axes: Axes, device: SwitchingDevice) -> None:

@@ -114,7 +114,7 @@ class CmoRRAM(Relaxing, kind="CmoRRAM"):
 
     def read_deviation(self, conductance: Floats, age: float) -> Floats:
         bandwidth = math.log((max(age, 1) + 1e-6) / 2e-6)
-        return np.log10(conductance / MICRO) * (0.0277316 * math.sqrt(bandwidth) * MICRO)
+        return np.log10(conductance / np.float32(MICRO)) * np.float32(0.0277316 * math.sqrt(bandwidth) * MICRO)
 
     def bounded(self, conductance: Floats, devices: Devices) -> Floats:
         devices.conductance = conductance

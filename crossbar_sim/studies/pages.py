@@ -49,7 +49,7 @@ def _age(seconds: float) -> str:
 def _scores(evaluation: Evaluation) -> Section:
     results = evaluation.results
     rows = {"float": {name: _score(name, value) for name, value in results.float_scores.items()}}
-    for age, chips in results.table.groupby("age"):
+    for _, chips in results.table.groupby("age"):
         rows[f"chips, {_age(chips['age'].iloc[0])}"] = {
             name: "{} ({} to {})".format(*(_score(name, one) for one in chips[name].agg(["mean", "min", "max"])))
             for name in results.float_scores

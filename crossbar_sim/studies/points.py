@@ -36,7 +36,7 @@ def _as_float(value: Any) -> Any:
 
 
 def _options(values: Mapping[str, Any]) -> dict[str, Any]:
-    options = {}
+    options: dict[str, Any] = {}
     if "fold_batchnorm" in values:
         if not isinstance(values["fold_batchnorm"], bool):
             raise ValueError("fold_batchnorm must be true or false")

@@ -4,6 +4,7 @@ import importlib
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -84,11 +85,8 @@ def _of_timm(name: str) -> Pretrained:
     return Pretrained(model, timm.data.create_transform(**timm.data.resolve_model_data_config(model)), classes=classes)
 
 
-class _Pixels(NamedTuple):
-    processor: Any
-
-    def __call__(self, image: Any) -> Tensor:
-        return self.processor(image, return_tensors="pt").pixel_values[0]
+def _pixels(processor: Any, image: Any) -> Tensor:
+    return processor(image, return_tensors="pt").pixel_values[0]
 
 
 def _of_transformers(name: str) -> Pretrained:
@@ -103,7 +101,7 @@ def _of_transformers(name: str) -> Pretrained:
     if model.main_input_name == "pixel_values":
         processor = transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
         labels = [config.id2label[number] for number in sorted(config.id2label)] if "Classification" in saved_as else []
-        return Pretrained(model, _Pixels(processor), classes=[[label, *label.split(", ")] for label in labels])
+        return Pretrained(model, partial(_pixels, processor), classes=[[label, *label.split(", ")] for label in labels])
     if model.main_input_name != "input_ids":
         raise ValueError(f"it takes {model.main_input_name}, and not images or text. Use a workload file for it")
     tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)

@@ -10,7 +10,7 @@ from crossbar_sim import models
 
 
 class Remedy(NamedTuple):
-    """Changes to the hardware, what is then done to each chip with the calibration data, and what that asks of a chip."""
+    """Changes to the hardware, what is done to each chip with the calibration data, and what that asks of a chip."""
 
     needs: str
     hardware: Mapping[str, Any] = {}

@@ -100,7 +100,8 @@ def test_a_sweeps_folder():
     results = xs.studies.Results.load(RELEASE / "sweep")
     recorded = pd.read_csv(RELEASE / "sweep" / "results.csv", keep_default_na=False)
     pd.testing.assert_frame_equal(results.table, recorded)
-    pd.testing.assert_frame_equal(results.summary(), pd.read_csv(RELEASE / "sweep" / "summary.csv"))
+    summary = pd.read_csv(RELEASE / "sweep" / "summary.csv")
+    pd.testing.assert_frame_equal(results.summary()[summary.columns], summary)
 
 
 @pytest.mark.parametrize("task", ["edges", "segment"])

@@ -72,6 +72,13 @@ def test_a_cluster_gives_the_same_table(client, study, workload):
     same(sweep(study, **workload, client=client), sweep(study, **workload))
 
 
+def test_a_study_grows_on_a_cluster(client, study, workload, tmp_path):
+    sweep(study.replace(chips=1), **workload, out=tmp_path, client=client)
+    grown = sweep(study, **workload, out=tmp_path, client=client)
+    assert len((tmp_path / "journal.jsonl").read_text().splitlines()) == 18
+    same(grown, sweep(study, **workload))
+
+
 def test_the_ensemble_experiments_trials_are_the_same_on_a_cluster(client):
     experiment = small_experiment()
     assert dict(run(experiment.trial, [1, 2], client)) == {1: experiment.trial(1), 2: experiment.trial(2)}

@@ -1,12 +1,13 @@
 import io
 import shutil
+from itertools import product
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
 
-from crossbar_sim.studies import Results
+from crossbar_sim.studies import Results, points
 from tests.studies.conftest import HERE
 
 AXES = {"bits": [4, "none"], "sigma": [0, 0.01, 0.1, 1.0]}
@@ -17,11 +18,31 @@ def scores(rng):
     return rng.random((8, 12))
 
 
+def results_of(axes, scores, **overview):
+    """From the scores of each (number of a point, chip)."""
+    keys = [points.key(dict(zip(axes, values, strict=True))) for values in product(*axes.values())]
+    outcomes = {(keys[point], chip): {"scores": one} for (point, chip), one in scores.items()}
+    return Results.of({"axes": axes, **overview}, outcomes, None)
+
+
 @pytest.fixture
 def results(scores):
-    return Results.of(
-        AXES, {key: {"score": value, "energy": key[0] + 1} for key, value in np.ndenumerate(scores)}, None
-    )
+    found = {key: {"score": value, "energy": key[0] + 1} for key, value in np.ndenumerate(scores)}
+    return results_of(AXES, found, float={"scores": {"score": 0.9}})
+
+
+@pytest.mark.parametrize(("metric", "unbeaten"), [("accuracy", [0, 1, 0, 1, 0]), ("perplexity", [1, 0, 0, 0, 0])])
+def test_designs_that_no_other_beats_are_marked(metric, unbeaten):
+    pairs = [(0.5, 1), (0.6, 1), (0.6, 2), (0.9, 3), (0.8, 4)]
+    scores = {(point, 0): {metric: score, "energy": energy} for point, (score, energy) in enumerate(pairs)}
+    assert results_of({"design": list("abcde")}, scores).summary()["unbeaten"].tolist() == unbeaten
+
+
+def test_every_plot_shows_the_float_score(results):
+    for figure in results.plot(), results.plot_energy():
+        assert [line.get_ydata()[0] for line in figure.axes[0].lines if line.get_label() == "float"] == [0.9]
+    assert "float: 0.9" in results.plot_yield(0.5).axes[0].get_ylabel()
+    assert "float: 0.9" in results.plot_heat_map().axes[-1].get_ylabel()
 
 
 @pytest.mark.parametrize("below", [False, True])
@@ -52,7 +73,7 @@ def test_plots_show_the_tables_numbers(results, scores):
 
 
 def test_users_text_stays_text(tmp_path):
-    results = Results.of({"name": ["=1+1", r"$\oops$"]}, {(0, 0): {"@x": -1.0}, (1, 0): {"@x": 2.0}}, None)
+    results = results_of({"name": ["=1+1", r"$\oops$"]}, {(0, 0): {"@x": -1.0}, (1, 0): {"@x": 2.0}})
     results.save(tmp_path)
     saved = pd.read_csv(tmp_path / "results.csv")
     assert (saved["name"][0], saved["'@x"][0]) == ("'=1+1", -1)
@@ -65,6 +86,6 @@ def test_a_format_1_folder_is_read_and_a_later_one_refused(tmp_path):
         [4, 0, 0.5, ""],
         ["none", 0, 0, "ZeroDivisionError: division by zero"],
     ]
-    (tmp_path / "old" / "manifest.json").write_text('{"format": 2}')
-    with pytest.raises(ValueError, match="has format 2"):
+    (tmp_path / "old" / "manifest.json").write_text('{"format": 3}')
+    with pytest.raises(ValueError, match="has format 3"):
         Results.load(tmp_path / "old")
