@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import BeforeValidator, Field, InstanceOf
 
 from crossbar_sim import presets
-from crossbar_sim.devices import PCM, VTEAM, Device, Memdiode, SwitchingDevice, WriteVerify
+from crossbar_sim.devices import PCM, VTEAM, Device, GenericDevice, Memdiode, SwitchingDevice, WriteVerify
 from crossbar_sim.effects import (
     AdcMismatch,
     AdcNonlinearity,
@@ -235,6 +235,11 @@ class Hardware(Part, kind="Hardware"):
             part = one.metadata.get("calibration sees")
             seen |= part(self) if part else {one.name: getattr(self, one.name)}
         return seen
+
+    def as_calibrated(self) -> Self:
+        """The same design on plain devices without effects. Hardware that shares a calibration gives the same one."""
+        ratio = self.calibration_fields()["r_off / r_on"] or 100
+        return self.replace(device=GenericDevice(r_on=1e4, r_off=1e4 * ratio), effects=[], age=0, write=None)
 
     def differs_only_in_age(self, other: "Hardware") -> bool:
         """Whether the two describe the same chip."""

@@ -21,11 +21,11 @@ def _ranks(accuracies: Floats, classes: int) -> Floats:
 
 def _log_odds(accuracies: Floats, classes: int) -> Floats:
     clipped = np.clip(accuracies, SUREST, 1 - SUREST)
-    return np.log((classes - 1) * clipped / (1 - clipped), dtype=np.float64)
+    return np.log((classes - 1) * clipped / (1 - clipped))
 
 
 def _double(accuracies: Floats, classes: int) -> Floats:
-    return 1.0 + (accuracies >= accuracies.mean() + 0.5 * accuracies.std() - TIE)
+    return np.where(accuracies >= accuracies.mean() + 0.5 * accuracies.std() - TIE, 2.0, 1.0)
 
 
 def logits(probabilities: Floats) -> Floats:

@@ -22,7 +22,9 @@ def varied(images):
     """A batch whose images are shifted, mirrored and mixed at random. The teacher answers for whatever comes of it."""
     padded = functional.pad(torch.stack(images), [SHIFT] * 4, mode="reflect")
     corners = torch.randint(2 * SHIFT + 1, (len(images), 2))
-    x = torch.stack([one[:, top : top + 32, left : left + 32] for one, (top, left) in zip(padded, corners, strict=True)])
+    x = torch.stack(
+        [one[:, top : top + 32, left : left + 32] for one, (top, left) in zip(padded, corners, strict=True)]
+    )
     mirrored, shares = torch.rand(2, len(x), 1, 1, 1)
     x = torch.where(mirrored < 0.5, x.flip(-1), x)
     return torch.lerp(x, x.roll(1, 0), MOST_MIXED * shares)

@@ -13,6 +13,7 @@ from crossbar_sim.programming.profiler import Profiler
 
 def calibrator(product: Product, hardware: Hardware, count_samples: Callable[[], int]) -> Profiler | MatrixCalibrator:
     """Show all inputs to each observer that its ``passes`` yields, in turn. Its ``result`` is then complete."""
+    hardware = hardware.as_calibrated()
     if hardware.scaling == "balanced":
         return Profiler(product, hardware, count_samples)
     return MatrixCalibrator(product, hardware)

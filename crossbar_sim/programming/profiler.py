@@ -130,7 +130,7 @@ class _Sums:
     """What each column of each tile gives its ADC, in the units of ``x @ weights``."""
 
     def __init__(self, product: Product, hardware: Hardware, calibration: Calibration) -> None:
-        self._hardware = hardware = hardware.replace(effects=[], age=0)  # which no calibration depends on
+        self._hardware = hardware
         # Those sums are the same under any balance, or else the hardware's design has only this one.
         fractions, self._scales = balancing.scaled(product, hardware, calibration, noise=0.0)
         targets = mapping.targets(fractions, hardware)

@@ -42,7 +42,7 @@ def _si(value: float, unit: str) -> str:
 def _age(seconds: float) -> str:
     for unit, length in TIMES.items():
         if seconds and seconds % length == 0:
-            return f"after {seconds / length:,.0f} {unit}{'s' * (seconds != length)}"
+            return f"after {seconds / length:,.0f} {unit}{'' if seconds == length else 's'}"
     return f"after {seconds:g} seconds" if seconds else "fresh"
 
 

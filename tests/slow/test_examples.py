@@ -125,7 +125,9 @@ def test_resnet20_loses_at_most_a_point(run, data_folder):
 def test_resnet20_is_distilled(run, data_folder, tmp_path):
     data = np.load(data_folder / "cifar10" / "test2000.npz")
     np.savez(tmp_path / "few.npz", images=data["images"][:200], labels=data["labels"][:200])
-    numbers = run("resnet20_retraining", data_folder / "cifar10" / "resnet20.npz", "few.npz", "--epochs", 1, "--chips", 1)
+    numbers = run(
+        "resnet20_retraining", data_folder / "cifar10" / "resnet20.npz", "few.npz", "--epochs", 1, "--chips", 1
+    )
     assert len(numbers) == 7
     assert min(numbers) > 60
 

@@ -151,7 +151,7 @@ def test_long_work_shows_progress_only_on_a_terminal(monkeypatch, capsys):
     assert capsys.readouterr() == ("", "")
     monkeypatch.setenv("TERM", "xterm")
     ours, theirs = os.openpty()
-    with open(theirs, "w") as terminal, open(ours, "rb", buffering=0) as screen:
+    with os.fdopen(theirs, "w") as terminal, os.fdopen(ours, "rb", buffering=0) as screen:
         monkeypatch.setattr(sys, "stderr", terminal)
         work()
         shown = screen.read(4096)
