@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from crossbar_sim.crossbar import Crossbar
-from crossbar_sim.models.processors import checked_device
+from crossbar_sim.models.processors import checked_device, has_kernel
 from crossbar_sim.models.snapshots import float32
 from crossbar_sim.reading.convolution import Convolution
 from crossbar_sim.reading.reader import Reads
@@ -42,7 +42,8 @@ def to_numpy(x: Tensor) -> NDArray:
 
 
 def on_gpu(x: Tensor) -> bool:
-    return not x.is_cpu and checked_device(x.device).type == "cuda"
+    """Whether ``x`` is on a GPU that can read it."""
+    return not x.is_cpu and has_kernel(checked_device(x.device).index)
 
 
 def is_tracked(*tensors: Tensor | None) -> bool:

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 import crossbar_sim as xs
-from crossbar_sim.models import products
+from crossbar_sim.models import processors, products
 from crossbar_sim.models.processors import checked_device
 from tests.core.test_architectures import designs
 
@@ -141,6 +141,18 @@ def test_asking_for_a_device_that_is_not_there():
         checked_device("cuda:99")
     with pytest.raises(ValueError, match="not on 'mps'"):
         checked_device("mps")
+
+
+def test_an_old_card_falls_back_and_a_missing_compiler_is_named(monkeypatch):
+    has_kernel = processors.has_kernel.__wrapped__
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda index: "Tesla T4")
+    monkeypatch.setattr(torch.cuda, "get_device_capability", [(7, 5), (8, 6)].__getitem__)
+    with pytest.warns(UserWarning, match=r"Tesla T4 has compute capability 7\.5.*read on the CPU"):
+        assert not has_kernel(0)
+    monkeypatch.delenv("CC", raising=False)
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(ValueError, match="needs a C compiler"):
+        has_kernel(1)
 
 
 def test_the_kernels_compile_for_ampere_and_hopper_and_use_int8_tensor_cores(python, tmp_path):
