@@ -166,8 +166,8 @@ class LayerArray:
 
     def __call__(self, x: Tensor, operands: Operands, training: bool, claim: Claim | None = None) -> Tensor:
         """``x @ matrix + bias``, with the reads of ``claim`` if they were counted beforehand."""
-        if torch.jit.is_tracing() or torch.compiler.is_compiling():
-            raise RuntimeError("a chip cannot be compiled, traced or exported: its reads are not torch operations")
+        if torch.compiler.is_compiling():
+            raise RuntimeError("a chip cannot be compiled or exported: its reads are not torch operations")
         try:
             if self.observer is not None and (y := self.observer(self, operands, x)) is not None:
                 return y

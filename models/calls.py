@@ -82,10 +82,7 @@ class _Signature:
     def __init__(self, model: nn.Module) -> None:
         while isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel) or hasattr(model, "_orig_mod"):
             model = getattr(model, "_orig_mod", None) or model.module  # type: ignore[assignment]
-        try:
-            parameters = list(inspect.signature(model.forward).parameters.values())
-        except ValueError:  # TorchScript shows none
-            parameters = [inspect.Parameter("inputs", inspect.Parameter.VAR_POSITIONAL)]
+        parameters = list(inspect.signature(model.forward).parameters.values())
         self.positional = [one for one in parameters if one.kind in _POSITIONAL]
         self.names = {one.name for one in parameters}
         self.required = [one.name for one in self.positional if one.default is one.empty]

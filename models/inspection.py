@@ -13,13 +13,9 @@ from crossbar_sim.models.layers import CrossbarLayer
 _KNOWN = "torch.nn.", "crossbar_sim.", "builtins"
 
 
-def is_scripted(module: nn.Module) -> bool:
-    return isinstance(module, torch.jit.ScriptModule)
-
-
 def has_own_code(module: nn.Module) -> bool:
     """Whether a module may use weights in ways that we do not know. Torch's containers and layers do not."""
-    if isinstance(module, nn.Bilinear) or is_scripted(module) or "forward" in vars(module):
+    if isinstance(module, nn.Bilinear) or "forward" in vars(module):
         return True
     if isinstance(module, CrossbarLayer):
         return module.own_forward

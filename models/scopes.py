@@ -96,8 +96,6 @@ def attach(chip: nn.Module, plan: Plan | None) -> Watch:
     has_code = any(map(inspection.has_own_code, chip.modules()))
     hiding: set[str] = set()  # the modules within which the layout is hidden
     for prefix, module in chip.named_modules():
-        if inspection.is_scripted(module):  # what is in it cannot be watched, and is reported as never seen
-            continue
         matrices = {slot.key for slot in slots(module) if is_matrix(slot.tensor)}
         convolves = any(isinstance(inner, convolutions.Sliding) for inner in module.modules())
         functions = {

@@ -64,9 +64,10 @@ def test_every_form_of_calibration_data_gives_the_same_ranges(model, x):
 @pytest.mark.skipif(sys.platform != "linux", reason="forks")
 @pytest.mark.filterwarnings("ignore:.*fork", "ignore:This DataLoader will create")
 def test_a_chip_works_in_and_after_forked_loader_workers(model, x):
-    chip = xs.convert(model, NOISY, calibration=DataLoader(TensorDataset(x), 20, num_workers=1)).requires_grad_(False)
+    forked = {"num_workers": 1, "multiprocessing_context": "fork", "timeout": 120}
+    chip = xs.convert(model, NOISY, calibration=DataLoader(TensorDataset(x), 20, **forked)).requires_grad_(False)
     wanted = chip(x)
-    (found,) = DataLoader(x, len(x), num_workers=1, collate_fn=lambda rows: chip(torch.stack(rows)), timeout=120)
+    (found,) = DataLoader(x, len(x), collate_fn=lambda rows: chip(torch.stack(rows)), **forked)
     torch.testing.assert_close(found, wanted)
     assert torch.equal(chip(x), wanted)
 
@@ -207,10 +208,10 @@ def test_a_chip_refuses_nan_and_a_second_conversion(model, x):
         xs.convert(chip, calibration=x)
 
 
-@pytest.mark.filterwarnings("ignore:`torch.jit")
-def test_a_compiled_model_is_unwrapped_and_a_chip_cannot_be_traced():
+def test_a_compiled_model_is_unwrapped_and_a_chip_cannot_be_exported():
     model, x = nn.Sequential(nn.Linear(4, 3)), torch.randn(9, 4)
     chip = xs.convert(torch.compile(model, backend="eager"), calibration=x)
     assert torch.equal(chip(x), xs.convert(model, calibration=x)(x))
-    with pytest.raises(RuntimeError, match="cannot be compiled, traced or exported"):
-        torch.jit.trace(chip, x)
+    assert torch.equal(torch.compile(chip, backend="eager")(x), chip(x))
+    with pytest.raises(RuntimeError, match="cannot be compiled or exported"):
+        torch.export.export(chip, (x,))

@@ -90,7 +90,7 @@ def test_several_inputs_with_and_without_labels(wrap, a, b, labels):
     truth = model(a, b).argmax(1)
     for data in ((a, b), truth), (a, b, truth), [a, b, truth], {"a": a, "b": b, "labels": truth}:
         assert models.accuracy(model, data) == 1
-        assert models.costs(xs.convert(model, calibration=data), data)["reads"].tolist() == [1, 1]
+        assert models.costs(xs.convert(model, calibration=data), data)["reads"].tolist() == [1, 1, 0]
         assert models.accuracy(models.retrain(xs.convert(model, calibration=data), data), data) > 0.8
 
 

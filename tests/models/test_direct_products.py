@@ -306,12 +306,3 @@ def test_a_traced_model_and_its_copies():
     chip = xs.convert(model, BROKEN, calibration=x)
     for twin in copy.deepcopy(copy.deepcopy(chip)), pickle.loads(pickle.dumps(chip)):
         assert torch.equal(twin(x), chip(x))
-
-
-@pytest.mark.filterwarnings("ignore:`torch.jit")
-def test_weights_in_torchscript_are_reported():
-    model, x = nn.Sequential(nn.Linear(6, 6), torch.jit.script(nn.Linear(6, 6))), torch.randn(9, 6)
-    for calibration in None, x:
-        with warnings.catch_warnings(record=True, action="always") as caught:
-            xs.convert(model, IDEAL, calibration=calibration)(x)
-        assert ["1.weight" in str(one.message) for one in caught] == [True]

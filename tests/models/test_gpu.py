@@ -155,7 +155,7 @@ def test_an_old_card_falls_back_and_a_missing_compiler_is_named(monkeypatch):
         has_kernel(1)
 
 
-def test_the_kernels_compile_for_ampere_and_hopper_and_use_int8_tensor_cores(python, tmp_path):
+def test_the_kernels_compile_for_each_architecture_within_its_shared_memory_and_use_int8_tensor_cores(python, tmp_path):
     code = """
     import re, triton
     from triton.backends.compiler import GPUTarget
@@ -163,12 +163,14 @@ def test_the_kernels_compile_for_ampere_and_hopper_and_use_int8_tensor_cores(pyt
     from crossbar_sim.kernels import gpu
     from crossbar_sim.models.gpu import blocks
 
+    SHARED_KB = {80: 163, 86: 99, 90: 227}  # for one block. sm_89 has as much as sm_86
+
     def build(kernel, kinds, constants, capability, warps=4):
         kinds = {name: "constexpr" if name in constants else kinds.get(name, "i32") for name in kernel.arg_names}
         aligned = {(i,): [["tt.divisibility", 16]] for i, kind in enumerate(kinds.values()) if kind[0] == "*"}
         options = {"num_warps": warps, "enable_fp_fusion": False}
         built = triton.compile(ASTSource(kernel, kinds, constants, aligned), GPUTarget("cuda", capability, 32), options)
-        assert built.asm["cubin"] and built.metadata.shared <= 160 * 1024
+        assert built.asm["cubin"] and built.metadata.shared <= SHARED_KB[capability] * 1024
         return built.asm["ptx"]
 
     errors = ["cancelling", "output_sigmas", "adc_offsets", "inl"]
@@ -179,11 +181,12 @@ def test_the_kernels_compile_for_ampere_and_hopper_and_use_int8_tensor_cores(pyt
     common = floats | {"patches": "*i64", "places": "*i64", "order": "*i64", "seed": "i64", "reads": "i64"}
     common |= {"top": "fp32", "entries_per_code": "fp32", "row_weights": "*i16", "curve": "*fp32"}
     integer = common | {"codes": "*i8", "high": "*i8", "low": "*i8", "variances": "*fp16"}
-    for capability in 80, 90:
+    for capability in SHARED_KB:
         kinds = {"x": "*fp32", "codes": "*i8", "excess": "*fp32", "scales": "*fp32", "shifts": "*fp32", "top": "fp32"}
         build(gpu.convert, kinds, {"BLOCK": 2048}, capability)
         for kinds, samples, fixed in (
             (integer, 8192, plain),
+            (integer, 8192, {"curve": None}),
             (integer | {"codes": "*i16"}, 1, {"BITS": 8, "curve": None}),
             (common | {"codes": "*fp32", "high": "*fp32"}, 1, in_float),
         ):
@@ -193,4 +196,5 @@ def test_the_kernels_compile_for_ampere_and_hopper_and_use_int8_tensor_cores(pyt
             ptx = build(gpu.read, kinds, constants, capability, warps)
             print(bool(re.search(r"mma.*s32\\.s8\\.s8", ptx)))
     """
-    assert python(code, TRITON_INTERPRET="0", TRITON_CACHE_DIR=str(tmp_path)).split() == ["True", "True", "False"] * 2
+    printed = python(code, TRITON_INTERPRET="0", TRITON_CACHE_DIR=str(tmp_path))
+    assert printed.split() == ["True", "True", "True", "False"] * 3
