@@ -5,7 +5,6 @@ import inspect
 from collections.abc import Iterator
 from types import CodeType, FunctionType
 
-import torch
 from torch import nn
 
 from crossbar_sim.models.layers import CrossbarLayer

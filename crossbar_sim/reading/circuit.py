@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbar_sim.effects import Stage
 from crossbar_sim.effects.wires import Coupling
 from crossbar_sim.hardware import Hardware
 from crossbar_sim.kernels import rectified
@@ -48,7 +47,7 @@ def connect(
     """
     sums = routes.routes(hardware)
     converters = [adcs[route.slice] if adcs else Adc() for route in sums]
-    if seed is not None and (hardware.effects_at(Stage.CURVE) or hardware.effects_at(Stage.CONVERT)):
+    if seed is not None and any(effect.acts_on_reads for effect in hardware.all_effects):
         _, inputs, outputs = conductances.shape
         errors = path.read_path(hardware, seed, adcs=(len(sums), -(-inputs // hardware.tile[0]), outputs))
         dac = path.dac_with_errors(dac, errors, hardware.v_read)

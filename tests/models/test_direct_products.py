@@ -5,7 +5,6 @@ import functools
 import gc
 import pickle
 import types
-import warnings
 import weakref
 
 import pytest

@@ -234,7 +234,13 @@ def test_a_sequences_noise_does_not_depend_on_its_batch(effect, gradients):
 def test_loader_workers_have_noise_of_their_own_that_torchs_seed_fixes():
     chip = xs.convert(nn.Linear(4, 4), NOISY).requires_grad_(False)
     chip(torch.ones(4))
-    loader = DataLoader(torch.ones(2, 4), num_workers=2, collate_fn=lambda rows: chip(rows[0]), timeout=120, multiprocessing_context="fork")
+    loader = DataLoader(
+        torch.ones(2, 4),
+        num_workers=2,
+        collate_fn=lambda rows: chip(rows[0]),
+        timeout=120,
+        multiprocessing_context="fork",
+    )
     torch.manual_seed(1)
     first, second = torch.stack(list(loader)), torch.stack(list(loader))
     assert len(torch.cat([first, second]).unique(dim=0)) == 4
