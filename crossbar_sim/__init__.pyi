@@ -1,6 +1,7 @@
 from . import cellular as cellular
 from . import ensembles as ensembles
 from . import export as export
+from . import learning as learning
 from . import measured as measured
 from . import models as models
 from . import presets as presets
@@ -28,6 +29,14 @@ from .devices import WanRRAM as WanRRAM
 from .devices import Window as Window
 from .devices import WriteVerify as WriteVerify
 from .devices import WriteWarning as WriteWarning
+from .devices.jumps import Jumps as Jumps
+from .devices.jumps import JumpTable as JumpTable
+from .devices.pulsed import PulsedDevice as PulsedDevice
+from .devices.steps import ConstantStep as ConstantStep
+from .devices.steps import ExponentialStep as ExponentialStep
+from .devices.steps import LinearStep as LinearStep
+from .devices.steps import PiecewiseStep as PiecewiseStep
+from .devices.steps import SoftBounds as SoftBounds
 from .effects import AdcMismatch as AdcMismatch
 from .effects import AdcNonlinearity as AdcNonlinearity
 from .effects import Devices as Devices

@@ -17,6 +17,9 @@ _RESTORERS = {
     "scoped module": "crossbar_sim.models.wrapping:blank_module",
     "traced module": "crossbar_sim.models.wrapping:unpickle_traced",
     "own function": "crossbar_sim.models.wrapping:OwnFunction",
+    "pulsed array": "crossbar_sim.learning.array:PulsedArray.from_state",
+    "learner": "crossbar_sim.learning.learner:unpickle",
+    "pulsed layer": "crossbar_sim.models.pulsed_layers:blank_layer",
     "old subclass": "crossbar_sim.models.scopes:adopt_old_pickle",
 }
 

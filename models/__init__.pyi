@@ -12,6 +12,11 @@ from .costing import efficiency as efficiency
 from .datasets import load_dataset as load_dataset
 from .networks import lenet as lenet
 from .norms import refit_norms as refit_norms
+from .pulsed_networks import off_chip as off_chip
+from .pulsed_networks import on_chip as on_chip
+from .pulsed_networks import pulse_counts as pulse_counts
+from .pulsed_networks import pulsed_arrays as pulsed_arrays
+from .pulsed_sgd import PulsedSGD as PulsedSGD
 from .registry import register as register
 from .reports import Report as Report
 from .reports import report as report

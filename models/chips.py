@@ -12,7 +12,7 @@ from crossbar_sim.crossbar import Crossbar
 from crossbar_sim.devices.write_verify import WriteWarning
 from crossbar_sim.effects import Stage
 from crossbar_sim.hardware import Hardware
-from crossbar_sim.models import observing, scopes, structure
+from crossbar_sim.models import observing, pulsed_networks, scopes, structure
 from crossbar_sim.models.batches import Feed
 from crossbar_sim.models.observing import Calibrated
 from crossbar_sim.programming.retuning import Retuner
@@ -85,6 +85,8 @@ def reprogram(
 
 def aged(chip: nn.Module, seconds: float) -> nn.Module:
     """The same chip, ``seconds`` after it was programmed. Layers whose hardware does not age stay as they are."""
+    if pulsed_networks.learns(chip):
+        return pulsed_networks.aged(chip, seconds)
     planned = [watch.plan.hardware for watch in scopes.watches(chip)]
     everything = [array.hardware for array in crossbars(chip).values()] or planned
     if not any(hardware.effects_at(Stage.AGE) for hardware in everything):

@@ -1,12 +1,13 @@
 """Chips in files."""
 
 import os
+from typing import Any
 
 import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from crossbar_sim.models import structure
+from crossbar_sim.models import pulsed_networks, structure
 from crossbar_sim.models.snapshots import lazy_copy
 from crossbar_sim.support import storage
 
@@ -15,7 +16,10 @@ PREFIX = "state."
 
 def save(chip: nn.Module, path: str | os.PathLike[str]) -> None:
     """Write the whole chip to a safetensors file: weights, conductances, faults, ranges, age and random position."""
-    fields = {"layers": list(structure.layers(chip)), "folded": getattr(chip, "folded_norms", {})}
+    if pulsed_networks.learns(chip):
+        fields: dict[str, Any] = {"layers": [], "folded": {}, "pulsed": list(pulsed_networks.layers(chip))}
+    else:
+        fields = {"layers": list(structure.layers(chip)), "folded": getattr(chip, "folded_norms", {})}
     arrays = {"description": storage.describe("chip", fields)}
     for name, value in chip.state_dict().items():
         if not isinstance(value, torch.Tensor):
@@ -36,6 +40,8 @@ def load(model: nn.Module, path: str | os.PathLike[str]) -> nn.Module:
     with storage.reading(path) as arrays, storage.description("chip", arrays) as fields:
         state = {name[len(PREFIX) :]: torch.tensor(arrays[name]) for name in arrays if name.startswith(PREFIX)}
         try:
+            if "pulsed" in fields:
+                return pulsed_networks.restored(chip, fields["pulsed"], state)
             converted = {chip.get_submodule(name) for name in fields["layers"]}
             structure.add_arrays(chip, set(chip.modules()) - converted, fields["folded"], plan=None)
             chip.load_state_dict(state)

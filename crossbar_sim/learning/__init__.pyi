@@ -1,0 +1,9 @@
+from .array import PulsedArray as PulsedArray
+from .buffered import AGAD as AGAD
+from .buffered import TTv2 as TTv2
+from .learner import Learner as Learner
+from .mixed_precision import MixedPrecision as MixedPrecision
+from .named import RULES as RULES
+from .rule import SGD as SGD
+from .rule import Rule as Rule
+from .tiki_taka import TikiTaka as TikiTaka
