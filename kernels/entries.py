@@ -1,31 +1,35 @@
-"""Rewriting entries of a packed matrix in place, so that an array that learns is never packed again for a step."""
+"""Rewriting a packed matrix in place, so that an array that learns is never packed again for a step.
+
+A *line* is what one step of one vector holds, as ``layout`` describes. Only lines with a changed weight are stored.
+"""
 
 from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from crossbar_sim.kernels.compiling import inner, kernel
-from crossbar_sim.kernels.layout import Layout
+from crossbar_sim.kernels.lanes import F32, I32, I64, ROUNDER, Lanes
 from crossbar_sim.kernels.pulse_block import WIDTH
 from crossbar_sim.kernels.target import LANES
 from crossbar_sim.kernels.threads import shared
 
 Floats = NDArray[np.float32]
-Places = NDArray[np.uint32]
 
-RUN = 32  # rows that a thread takes at a time. Transposed, fewer would share cache lines with another thread's
+RUN = 8  # steps that a thread takes at a time
 
 
 class Entries(NamedTuple):
-    """A packed matrix. An entry lies at the sum of its row's place and its column's.
+    """A packed matrix, with the ``rows`` and ``vectors`` of its layout."""
 
-    Where vectors overlap, a line has a second place. For all other lines, that repeats the first.
-    """
-
-    weights: NDArray[np.int16 | np.float32]
-    rows: Places  # (2, rows)
-    columns: Places  # (2, columns)
+    packed: NDArray[np.int16 | np.float32]
+    rows: NDArray[np.int32]
+    vectors: NDArray[np.void]
+    transposed: bool  # whether it holds the transpose of the weights
     limit: np.float32  # the largest weight that it can hold
     per_weight: np.float32  # what a weight of 1 is stored as
 
@@ -33,44 +37,100 @@ class Entries(NamedTuple):
 class Variances(NamedTuple):
     """The packed read noise. An entry is ``(gain * weight + offset)^2 + rest`` times the largest that it can be."""
 
-    packed: NDArray[np.int16 | np.float32]
+    variances: NDArray[np.int16 | np.float32]
     largest: NDArray[np.int16 | np.float32]  # laid out in the same way
-    gains: Floats  # (rows, columns)
+    gains: Floats  # shaped like the weights, or with a single row that serves all
     offsets: Floats
     rests: Floats
 
 
-def places(plan: Layout, columns: int) -> tuple[Places, Places]:
-    """Where ``layout.pack`` puts each row and each column of a matrix."""
-    steps, pair = plan.rows.shape
-    step, within = np.nonzero(plan.rows >= 0)
-    of_rows = step * LANES * pair + within
-    vector, lane = np.nonzero(np.arange(LANES) < plan.vectors["used"][:, None])
-    column, place = plan.vectors["column"][vector] + lane, (vector * steps * LANES + lane) * pair
-    first, last = np.full(columns, place.max()), np.zeros(columns, np.int64)
-    np.minimum.at(first, column, place)
-    np.maximum.at(last, column, place)
-    return np.array([of_rows, of_rows], np.uint32), np.array([first, last], np.uint32)
+class _Line:
+    """Emits the storing of one line. Its lanes run along a row of the weights, or else down a column."""
+
+    def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any, down: bool) -> None:
+        self.b = builder
+        self.down = down
+        self.whole = signature.args[1].types[0].dtype == types.int16
+        self.given: dict[str, Any] = {}
+        self.shapes: dict[str, Any] = {}
+        members = [("weights", signature.args[0], arguments[0])]
+        for group, values in zip(signature.args[1:3], arguments[1:3], strict=True):
+            if group != types.none:
+                members += zip(group.fields, group.types, cgutils.unpack_tuple(builder, values), strict=True)
+        for name, kind, value in members:
+            self.given[name] = value
+            if isinstance(kind, types.Array):
+                array = context.make_array(kind)(context, builder, value)
+                self.given[name], self.shapes[name] = array.data, cgutils.unpack_tuple(builder, array.shape)
+        self.line, self.step, self.first = arguments[3:6]
+
+    def spread(self, value: Any) -> Lanes:
+        return Lanes(self.b, value).spread(LANES)
+
+    def values(self, table: str, index: Any) -> Lanes:
+        """The lanes of a table that is shaped like the weights, for the packed matrix's row ``index``."""
+        b = self.b
+        rows, columns = self.shapes[table]
+
+        def at(row: Any, column: Any) -> Any:
+            row = b.select(b.icmp_signed("<", row, rows), row, I64(0))
+            return b.gep(self.given[table], [b.add(b.mul(row, columns), column)])
+
+        if not self.down:
+            return Lanes.load(b, at(index, self.first), F32, LANES)
+        found = ir.VectorType(F32, LANES)(ir.Undefined)
+        for lane in range(LANES):
+            found = b.insert_element(found, b.load(at(b.add(self.first, I64(lane)), index)), I32(lane))
+        return Lanes(b, found)
+
+    def at_line(self, table: str) -> Any:
+        return self.b.gep(self.given[table], [self.b.mul(self.line, I64(LANES * (1 + self.whole)))])
+
+    def store(self, table: str, halves: list[Lanes]) -> None:
+        """Store the floats of a step's one row, or round those of its two rows to int16."""
+        if self.whole:
+            first, second = ((half + ROUNDER).view(I32) for half in halves)
+            halves = [(first & 0xFFFF) | (second * 0x10000)]
+        halves[0].store(self.at_line(table))
+
+    def largest_variances(self) -> list[Lanes]:
+        stored = Lanes.load(self.b, self.at_line("largest"), I32 if self.whole else F32, LANES)
+        return [(stored & 0xFFFF).to_float(), (stored >> 16).to_float()] if self.whole else [stored]
+
+    def emit(self) -> None:
+        b, pair = self.b, 1 + self.whole
+        limit = self.spread(self.given["limit"])
+        stored, shares = [], []
+        for place in range(pair):
+            index = b.sext(b.load(b.gep(self.given["rows"], [b.add(b.mul(self.step, I64(pair)), I64(place))])), I64)
+            exists = b.icmp_signed(">=", index, I64(0))
+            index = b.select(exists, index, I64(0))
+            weights = self.values("weights", index).clip(limit * -1.0, limit)
+            stored.append(weights * self.spread(b.select(exists, self.given["per_weight"], F32(0))))
+            if "variances" in self.given:
+                deviation = self.values("gains", index) * weights + self.values("offsets", index)
+                shares.append((deviation * deviation + self.values("rests", index)).clip(0.0, 1.0))
+        self.store("packed", stored)
+        if shares:
+            self.store("variances", [a * b for a, b in zip(shares, self.largest_variances(), strict=True)])
 
 
-@inner(_nrt=False)
-def _write_block(weights: Floats, row: int, block: int, entries: Entries, variances: Variances | None) -> None:
-    whole = entries.weights.itemsize == 2
-    first, second = np.uint64(entries.rows[0, row]), np.uint64(entries.rows[1, row])
-    for column in range(block * WIDTH, min((block + 1) * WIDTH, entries.columns.shape[1])):
-        at = np.uint64(column)
-        weight = min(max(weights[row, at], -entries.limit), entries.limit)
-        here, there = first + entries.columns[0, at], second + entries.columns[1, at]
-        value = weight * entries.per_weight
-        entries.weights[here] = entries.weights[there] = np.rint(value) if whole else value
-        if variances is not None:
-            deviation = variances.gains[row, at] * weight + variances.offsets[row, at]
-            value = min(deviation * deviation + variances.rests[row, at], np.float32(1))
-            value *= np.float32(variances.largest[here])
-            variances.packed[here] = variances.packed[there] = np.rint(value) if whole else value
+def _storing(down: bool) -> Any:
+    @intrinsic
+    def store(typing: Any, weights: Any, entries: Any, variances: Any, line: Any, step: Any, first: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            _Line(context, builder, signature, arguments, down).emit()
+            return context.get_dummy_value()
+
+        return types.void(weights, entries, variances, types.intp, types.intp, types.intp), emit
+
+    return store
 
 
-@inner(_nrt=False)
+_store_along, _store_down = _storing(down=False), _storing(down=True)
+
+
+@inner()
 def _rewrite_share(
     thread: int,
     threads: int,
@@ -80,13 +140,32 @@ def _rewrite_share(
     entries: Entries,
     variances: Variances | None,
 ) -> int:
-    rows, blocks = changed.shape
-    for start in range(thread * RUN, rows, threads * RUN):
-        for row in range(start, min(start + RUN, rows)):
-            for block in range(blocks):
-                if changed[row, block] & bit:
-                    changed[row, block] &= ~bit
-                    _write_block(weights, row, block, entries, variances)
+    rows, vectors = entries.rows, entries.vectors
+    steps = len(rows)
+    marks = np.empty(changed.shape[1], np.uint8)
+    if entries.transposed:
+        for vector in range(thread, len(vectors), threads):
+            first = vectors[vector]["column"]
+            marks[:] = 0
+            for row in range(first, first + vectors[vector]["used"]):
+                for block in range(len(marks)):
+                    marks[block] |= changed[row, block]
+            for step in range(steps):
+                if (marks[rows[step, 0] // WIDTH] | marks[max(rows[step, 0], rows[step, -1]) // WIDTH]) & bit:
+                    _store_down(weights, entries, variances, vector * steps + step, step, first)
+        return 0
+    for start in range(thread * RUN, steps, threads * RUN):
+        for step in range(start, min(start + RUN, steps)):
+            one, other = rows[step, 0], max(rows[step, 0], rows[step, -1])
+            if other >= len(changed):  # the weights may fill only the first rows
+                other = one
+            if one < len(changed):
+                for block in range(len(marks)):
+                    marks[block] = changed[one, block] | changed[other, block]
+                for vector in range(len(vectors)):
+                    first = np.uint64(vectors[vector]["column"])
+                    if (marks[first // np.uint64(WIDTH)] | marks[(first + np.uint64(LANES - 1)) // np.uint64(WIDTH)]) & bit:
+                        _store_along(weights, entries, variances, vector * steps + step, step, first)
     return 0
 
 
@@ -94,12 +173,17 @@ _rewrite = shared(_rewrite_share)
 
 
 @kernel()
-def rewrite(threads: int, *arguments: Any) -> int:
-    """``rewrite(threads, weights, changed, bit, entries, variances)`` stores each block that has ``bit`` set.
+def rewrite(
+    threads: int, weights: Floats, changed: NDArray[np.uint8], bit: int, entries: Entries, variances: Variances | None
+) -> None:
+    """Store each block of ``weights`` that has ``bit`` set in ``changed``, and clear that bit.
 
-    It clears that bit. ``variances`` is None without read noise.
+    ``variances`` is None without read noise.
     """
-    return _rewrite(threads, arguments)
+    _rewrite(threads, (weights, changed, bit, entries, variances))
+    marks = changed.reshape(-1)
+    for i in range(len(marks)):
+        marks[i] &= ~bit
 
 
 @kernel()

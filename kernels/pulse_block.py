@@ -5,6 +5,7 @@ changes by at most ``BURST_CHANGE``. A burst has the mean and the variance of it
 to the bounds once. Tabulated steps, and steps that change faster, go pulse by pulse.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -15,53 +16,87 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from crossbar_sim.kernels.lanes import F32, I32, I64, Lanes
-from crossbar_sim.kernels.noise import GOLDEN, emit_normal, emit_uniform
+from crossbar_sim.kernels.lanes import F32, I32, I64, ROUNDER, Lanes, prefetch
+from crossbar_sim.kernels.noise import SPLITMIX, emit_uniform
 
 WIDTH = 16  # devices in a block, on every processor
 BURST_CHANGE = 0.125
 SLOTS = 31  # in a train. It is a bit for each slot, and the top bit is the line's sign
+EXP2 = 1.0, 0.69328293, 0.24221097, 0.05500893  # 2^x from -0.5 to 0.5, with the constant term first
+POOL_BITS = 12  # of the number of normal deviates that noise is drawn from
 
-LINEAR, EXPONENTIAL, TABULATED = range(3)
-
-STATE, UP, DOWN, UP_SLOPE, DOWN_SLOPE, LOW, HIGH, REFERENCE = range(8)
-FIELDS = 8
-"""What is held for each device. Its weight is its state less its reference, and ``DOWN`` is negative.
-
-A pulse moves the state ``v`` by ``UP`` or ``DOWN`` times a shape:
+LINEAR, SOFT, EXPONENTIAL, TABULATED = range(4)
+"""A pulse moves the state ``v`` of a device with the bounds ``low`` and ``high`` by its step times a shape:
 
     LINEAR        1 + slope * v
-    EXPONENTIAL   max(0, 1 - amplitude * exp(slope * v))
-    TABULATED     a random row of the table, interpolated at the node slope * (v - low)
+    SOFT          1 + slope * v / (high going up, and low going down)
+    EXPONENTIAL   max(0, 1 - amplitude * exp(slope * v / (high - low)))
+    TABULATED     a random row of the table, whose nodes are equally spaced from low to high
+"""
+
+STATE, STEPS, BOUNDS, PULSES, ENERGY = range(5)
+FIELDS = 5
+"""What is held for each device, in 32 bits each. ``PULSES``, an integer, and ``ENERGY`` are since they were cleared.
+
+Memory traffic limits the speed. So ``STEPS`` and ``BOUNDS`` are *pairs*: two bfloat16 factors on the nominal device's
+values, with that for up in the upper half and that for down in the lower.
 """
 
 
 class Response(NamedTuple):
-    """What all devices of an array have in common. Each pair is for up, then down."""
+    """What all devices of an array have in common."""
 
     kind: int
-    amplitudes: NDArray[np.float32]  # (2,)
+    nominal: NDArray[np.void]  # (2,) of DIRECTION: up, then down
     table: NDArray[np.float32]  # (2, equally likely rows, nodes)
+    pool: NDArray[np.float32]  # (2^POOL_BITS + WIDTH,): sizes of normal deviates, and then the first ones again
     noise: np.float32  # of a pulse, relative to its step
     additive: bool  # whether that noise is the same at any state
     write_noise: np.float32  # in units of weight
-    write_key: np.uint32
-    pulse_energy: NDArray[np.float32]  # (2,): at state 0, in any unit
-    energy_slope: NDArray[np.float32]  # (2,): what a unit of state adds to that
+
+
+DIRECTION = np.dtype(
+    [
+        ("step", np.float32),  # negative going down
+        ("bound", np.float32),
+        ("slope", np.float32),
+        ("amplitude", np.float32),
+        ("energy", np.float32),  # of a pulse at the state 0, in any unit
+        ("energy_slope", np.float32),  # what a unit of state adds to that
+    ]
+)
 
 
 class Cells(NamedTuple):
-    """The devices of an array. Its columns are padded to whole blocks."""
+    """The devices of an array. Its columns are padded to whole blocks.
+
+    ``slopes`` and ``references`` have a single row where all rows are alike.
+    """
 
     fields: NDArray[np.float32]  # (rows, blocks, FIELDS, WIDTH)
-    weights: NDArray[np.float32]  # (rows, columns): what reads see
-    pulses: NDArray[np.int64]  # (rows, columns)
-    energy: NDArray[np.float64]  # (rows, columns)
+    slopes: NDArray[np.uint32]  # (rows, columns): pairs
+    references: NDArray[np.float32]  # (rows, columns)
+    weights: NDArray[np.float32]  # (rows, columns): what reads see. It is the state less the reference, with noise
     changed: NDArray[np.uint8]  # (rows, blocks): all bits are set when a block changes, and each reader clears one
 
 
+Shape = tuple[Lanes, Lanes | None]  # its value, and its derivative or None if it must go pulse by pulse
+
+
+class _Start(NamedTuple):
+    """The devices before a burst."""
+
+    state: Lanes
+    factor: Lanes  # on the nominal step
+    step: Lanes
+    size: Lanes  # of the shape
+    change: Lanes | None  # of the step in one pulse, relative to itself
+
+
 class _Emitter:
-    """Emits the work on one block. ``tally`` is (blocks, 2, WIDTH): a row's pulses and energy since it was settled."""
+    """Emits the work on one block. Each array in ``given`` is a pointer to its data."""
+
+    up: Any  # which devices go up
 
     def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         self.b = builder
@@ -71,12 +106,10 @@ class _Emitter:
         for group, values in zip(signature.args[:2], arguments, strict=False):
             for member in zip(group.fields, group.types, cgutils.unpack_tuple(builder, values), strict=True):
                 self.take(*member)
-        self.take("tally", signature.args[2], arguments[2])
-        row, block = arguments[3:5]
-        self.block = block
-        self.number = builder.add(builder.mul(row, self.shapes["fields"][1]), block)
-        lanes = Lanes(builder, ir.VectorType(I32, WIDTH)(list(range(WIDTH))))
-        self.devices = self.spread(builder.trunc(self.number, I32)) * WIDTH + lanes
+        self.take("sent", signature.args[2], arguments[2])
+        self.take("lines", signature.args[3], arguments[3])
+        self.line, self.row, self.block, self.key = arguments[4:8]
+        self.number = self.block_of(self.row)
 
     def take(self, name: str, kind: Any, value: Any) -> None:
         self.given[name] = value
@@ -85,27 +118,31 @@ class _Emitter:
             self.given[name] = array.data
             self.shapes[name] = cgutils.unpack_tuple(self.b, array.shape)
 
+    def block_of(self, row: Any) -> Any:
+        return self.b.add(self.b.mul(row, self.shapes["fields"][1]), self.block)
+
     def spread(self, value: Any) -> Lanes:
         return Lanes(self.b, value).spread(WIDTH)
 
-    def constant(self, value: float, element: Any = F32) -> Lanes:
-        return self.spread(element(value))
-
-    def at(self, array: str, index: Any, pitch: int = 1, offset: int = 0) -> Any:
-        """The address of vector ``index * pitch + offset``."""
-        b = self.b
-        return b.gep(self.given[array], [b.add(b.mul(index, I64(pitch * WIDTH)), I64(offset * WIDTH))])
+    def constant(self, value: float) -> Lanes:
+        return self.spread(F32(value))
 
     def load(self, pointer: Any, element: Any = F32) -> Lanes:
         return Lanes.load(self.b, pointer, element, WIDTH)
 
-    def field(self, field: int) -> Lanes:
-        return self.load(self.at("fields", self.number, FIELDS, field))
+    def at(self, array: str, block: Any) -> Any:
+        return self.b.gep(self.given[array], [self.b.mul(block, I64(WIDTH))])
 
-    def of_line(self, kind: Any, table: Any, line: Any) -> Lanes:
-        """This block's part of one line of a table that has a 32-bit integer for each column."""
-        self.take("lines", kind, table)
-        return self.load(self.at("lines", self.b.add(self.b.mul(line, self.shapes["fields"][1]), self.block)), I32)
+    def field_at(self, field: int) -> Any:
+        return self.at("fields", self.b.add(self.b.mul(self.number, I64(FIELDS)), I64(field)))
+
+    def of_line(self) -> Lanes:
+        """This block's part of the line that says which pulses to send."""
+        return self.load(self.at("lines", self.block_of(self.line)), I32)
+
+    def own_or_shared(self, array: str, element: Any) -> Lanes:
+        shared = self.b.icmp_signed("==", self.shapes[array][0], I64(1))
+        return self.load(self.at(array, self.b.select(shared, self.block, self.number)), element)
 
     def below(self, left: Lanes, right: Lanes) -> Any:
         return self.b.fcmp_ordered("<", left.value, right.value)
@@ -116,16 +153,56 @@ class _Emitter:
     def least(self, left: Lanes, right: Lanes) -> Lanes:
         return self.where(self.below(left, right), left, right)
 
+    def positive(self, values: Lanes) -> Any:
+        return self.below(self.constant(0.0), values)
+
     def any(self, conditions: Any) -> Any:
         bits = ir.IntType(WIDTH)
         return self.b.icmp_unsigned("!=", self.b.bitcast(conditions, bits), bits(0))
 
-    def by_direction(self, up: Any, pair: str) -> Lanes:
-        values = (self.spread(self.b.load(self.b.gep(self.given[pair], [I64(side)]))) for side in range(2))
-        return self.where(up, *values)
-
     def whole(self, values: Lanes) -> Lanes:
         return Lanes(self.b, self.b.fptosi(values.value, ir.VectorType(I32, WIDTH)))
+
+    def nominal(self, name: str) -> list[Lanes]:
+        """A field of ``DIRECTION``, for up and for down."""
+        b, names = self.b, DIRECTION.names or ()
+        floats = b.bitcast(self.given["nominal"], F32.as_pointer())
+        return [self.spread(b.load(b.gep(floats, [I64(side * len(names) + names.index(name))]))) for side in range(2)]
+
+    def directed(self, name: str) -> Lanes:
+        """A field of ``DIRECTION``, for the way that each device goes."""
+        return self.where(self.up, *self.nominal(name))
+
+    def factors(self, pairs: Lanes) -> list[Lanes]:
+        return [(pairs & 0xFFFF0000).view(F32), (pairs * 0x10000).view(F32)]
+
+    def bounds(self) -> list[Lanes]:
+        """Each device's highest state, and its lowest."""
+        factors = self.factors(self.load(self.field_at(BOUNDS), I32))
+        return [bound * factor for bound, factor in zip(self.nominal("bound"), factors, strict=True)]
+
+    def slope(self) -> Lanes:
+        return self.directed("slope") * self.where(self.up, *self.factors(self.own_or_shared("slopes", I32)))
+
+    def mixed(self, key: Any) -> Any:
+        """64 random bits for this block."""
+        b = self.b
+        bits = b.xor(key, self.number)
+        for multiplier in SPLITMIX[1:]:
+            bits = b.mul(bits, I64(multiplier))
+            bits = b.xor(bits, b.lshr(bits, I64(32)))
+        return bits
+
+    def normal(self, bits: Any) -> Lanes:
+        """Normal deviates from 28 random bits: a random stretch of the pool, with a random sign for each.
+
+        A hash and a quantile for each device would take longer than all the rest of a pulse.
+        """
+        b = self.b
+        start = b.and_(b.lshr(bits, I64(WIDTH)), I64(2**POOL_BITS - 1))
+        sizes = self.load(b.gep(self.given["pool"], [start]))
+        negative = b.bitcast(b.trunc(bits, ir.IntType(WIDTH)), ir.VectorType(ir.IntType(1), WIDTH))
+        return self.where(negative, sizes * -1.0, sizes)
 
     def gather(self, array: str, indices: Lanes) -> Lanes:
         b = self.b
@@ -135,139 +212,178 @@ class _Emitter:
             found = b.insert_element(found, value, lane)
         return Lanes(b, found)
 
-    # Each shape gives its value at the state and its derivative there, or None if it must go pulse by pulse.
+    def linear(self, state: Lanes, bits: Any) -> Shape:
+        slope = self.slope()
+        return _fma(slope, state, self.constant(1.0)), slope
 
-    def linear(self, state: Lanes, slope: Lanes, up: Any, key: Lanes) -> tuple[Lanes, Lanes | None]:
-        return slope * state + 1.0, slope
+    def soft(self, state: Lanes, bits: Any) -> Shape:
+        slope = self.slope() / self.where(self.up, *self.bounds())
+        return _fma(slope, state, self.constant(1.0)), slope
 
-    def exponential(self, state: Lanes, slope: Lanes, up: Any, key: Lanes) -> tuple[Lanes, Lanes | None]:
-        term = self.by_direction(up, "amplitudes") * ((slope * state).expm1() + 1.0) * -1.0
+    def exponential(self, state: Lanes, bits: Any) -> Shape:
+        high, low = self.bounds()
+        slope = self.directed("slope") / (high - low)
+        term = self.scaled_exp2(self.directed("amplitude") * -1.0, slope * (state * math.log2(math.e)))
         return (term + 1.0).relu(), term * slope
 
-    def tabulated(self, state: Lanes, slope: Lanes, up: Any, key: Lanes) -> tuple[Lanes, Lanes | None]:
-        _, rows, nodes = (self.spread(self.b.trunc(size, I32)) for size in self.shapes["table"])
-        position = ((state - self.field(LOW)) * slope).clip(0.0, nodes.to_float() - 1.0)
+    def scaled_exp2(self, factor: Lanes, x: Lanes) -> Lanes:
+        """``factor * 2^x``, to 1 part in 10,000. ``Lanes.expm1`` is exact, but its chain is three times as long."""
+        x = x.clip(-80.0, 80.0)
+        shifted = x + ROUNDER
+        rest, power = x - (shifted - ROUNDER), ((shifted.view(I32) + 127) * (1 << 23)).view(F32)
+        c0, c1, c2, c3 = map(self.constant, EXP2)
+        return _fma(_fma(rest, c3, c2), rest * rest, _fma(rest, c1, c0)) * (factor * power)
+
+    def tabulated(self, state: Lanes, bits: Any) -> Shape:
+        b = self.b
+        high, low = self.bounds()
+        _, rows, nodes = (self.spread(b.trunc(size, I32)) for size in self.shapes["table"])
+        position = ((state - low) / (high - low)).clip(0.0, 1.0) * (nodes.to_float() - 1.0)
         node = self.whole(self.least(position, nodes.to_float() - 2.0))
-        row = self.whole(emit_uniform(key ^ 0x55555555, self.devices) * rows.to_float())
-        place = self.where(up, row, row + rows) * nodes + node
+        lanes = Lanes(b, ir.VectorType(I32, WIDTH)(list(range(WIDTH))))
+        row = self.whole(emit_uniform(self.spread(b.trunc(self.mixed(b.not_(bits)), I32)), lanes) * rows.to_float())
+        place = self.where(self.up, row, row + rows) * nodes + node
         left, right = self.gather("table", place), self.gather("table", place + 1)
         return left + (right - left) * (position - node.to_float()), None
 
-    def pulse(self, counts: Lanes, up: Any, key: Any) -> None:
-        """Give each device its count of pulses."""
+    def pulse(self, counts: Lanes, up: Any) -> None:
+        """Give each device its count of pulses, an integer."""
         b = self.b
+        self.up = up
+        for total in self.field_at(PULSES), self.given["sent"]:
+            (self.load(total, I32) + counts).store(total)
+        b.store(ir.IntType(8)(255), b.gep(self.given["changed"], [self.number]))
         done = b.append_basic_block("pulsed")
         switch = b.switch(self.given["kind"], done)
-        for kind, shape in (LINEAR, self.linear), (EXPONENTIAL, self.exponential), (TABULATED, self.tabulated):
+        shapes = {LINEAR: self.linear, SOFT: self.soft, EXPONENTIAL: self.exponential, TABULATED: self.tabulated}
+        for kind, shape in shapes.items():
             b.position_at_end(b.append_basic_block())
             switch.add_case(kind, b.block)
-            self.bursts(shape, counts, up, key)
+            self.bursts(shape, counts.to_float())
             b.branch(done)
         b.position_at_end(done)
-        pulses = self.at("tally", self.block, 2)
-        (self.load(pulses) + counts).store(pulses)
 
-    def bursts(self, shape: Callable[..., tuple[Lanes, Lanes | None]], counts: Lanes, up: Any, key: Any) -> None:
+    def bursts(self, shape: Callable[[Lanes, Any], Shape], counts: Lanes) -> None:
+        """Emit bursts until no device has pulses left.
+
+        The work is one long chain of operations. Most blocks need a single burst, and so get a path on which nothing
+        waits for its length.
+        """
         b = self.b
-        step = self.where(up, self.field(UP), self.field(DOWN))
-        slope = self.where(up, self.field(UP_SLOPE), self.field(DOWN_SLOPE))
-        left_slot, key_slot = cgutils.alloca_once_value(b, counts.value), cgutils.alloca_once_value(b, key)
-        loop, end = b.append_basic_block("burst"), b.append_basic_block()
-        b.branch(loop)
-        b.position_at_end(loop)
+        bits = self.mixed(self.key)
+        start = self.start(shape, bits)
+        several = self.below(self.constant(1.0), counts)
+        if start.change is not None:
+            several = b.and_(several, self.below(self.constant(BURST_CHANGE), start.change.call("fabs") * counts))
+        with b.if_else(self.any(several), likely=False) as (in_parts, at_once):
+            with at_once:
+                self.burst(start, counts, bits)
+            with in_parts:
+                left_slot, bits_slot = cgutils.alloca_once_value(b, counts.value), cgutils.alloca_once_value(b, bits)
+                loop, end = b.append_basic_block("burst"), b.append_basic_block()
+                b.branch(loop)
+                b.position_at_end(loop)
+                left, bits = Lanes(b, b.load(left_slot)), b.load(bits_slot)
+                start = self.start(shape, bits)
+                pulses = self.least(left, self.longest(start))
+                self.burst(start, pulses, bits)
+                left = left - pulses
+                b.store(left.value, left_slot)
+                b.store(self.mixed(bits), bits_slot)
+                b.cbranch(self.any(self.positive(left)), loop, end)
+                b.position_at_end(end)
 
-        left, keys, state = Lanes(b, b.load(left_slot)), self.spread(b.load(key_slot)), self.field(STATE)
-        size, derivative = shape(state, slope, up, keys)
+    def start(self, shape: Callable[[Lanes, Any], Shape], bits: Any) -> _Start:
+        state = self.load(self.field_at(STATE))
+        factor = self.where(self.up, *self.factors(self.load(self.field_at(STEPS), I32)))
+        step = self.directed("step") * factor
+        size, derivative = shape(state, bits)
+        return _Start(state, factor, step, size, None if derivative is None else step * derivative)
+
+    def longest(self, start: _Start) -> Lanes:
+        """The most pulses that can go in one burst."""
         one = self.constant(1.0)
-        if derivative is None:
-            burst = self.least(left, one)
-            deviation = burst
-        else:
-            change = step * derivative  # of the step, relative to itself, in one pulse
-            longest = (self.constant(BURST_CHANGE) / change.call("fabs")).call("floor")
-            burst = self.least(left, longest.clip(1.0, 1e9))
-            halfway = (burst - 1.0) * change * 0.5 + 1.0
-            size = size * halfway
-            deviation = burst.call("sqrt") * halfway
-        deviation = deviation * self.spread(self.given["noise"]) * self.where(self.given["additive"], one, size)
-        moved = state + step * (burst * size + deviation * emit_normal(keys, self.devices))
-        moved = moved.clip(self.field(LOW), self.field(HIGH))
-        moved.store(self.at("fields", self.number, FIELDS, STATE))
+        if start.change is None:
+            return one
+        fitting = (self.constant(BURST_CHANGE) / start.change.call("fabs")).call("floor")
+        return self.where(self.below(fitting, one), one, fitting)
 
-        each = self.by_direction(up, "pulse_energy") + self.by_direction(up, "energy_slope") * (state + moved) * 0.5
-        energy = self.at("tally", self.block, 2, 1)
-        (self.load(energy) + burst * each).store(energy)
+    def burst(self, start: _Start, pulses: Lanes, bits: Any) -> None:
+        """Apply so many pulses at once, with the step that each device has halfway through them."""
+        state, one = start.state, self.constant(1.0)
+        halfway = one if start.change is None else _fma(start.change, (pulses - 1.0) * 0.5, one)
+        size = start.size * halfway
+        noise = pulses.call("sqrt") * (self.spread(self.given["noise"]) * self.normal(bits)) * halfway
+        steps = _fma(noise, self.where(self.given["additive"], one, size), pulses * size)
+        high, low = self.bounds()
+        moves = self.positive(pulses * start.factor)  # a stuck device has no step
+        moved = self.where(moves, _fma(start.step, steps, state).clip(low, high), state)
+        moved.store(self.field_at(STATE))
 
-        left = left - burst
-        b.store(left.value, left_slot)
-        b.store(b.add(b.mul(b.load(key_slot), I32(GOLDEN)), I32(1)), key_slot)
-        b.cbranch(self.any(self.below(self.constant(0.0), left)), loop, end)
-        b.position_at_end(end)
+        write_noise = self.spread(self.given["write_noise"]) * self.normal(self.b.lshr(bits, I64(32)))
+        weights = self.at("weights", self.number)
+        seen = moved + (write_noise - self.own_or_shared("references", F32))
+        self.where(moves, seen, self.load(weights)).store(weights)
+        each = _fma(self.directed("energy_slope") * 0.5, state + moved, self.directed("energy"))
+        _fma(pulses, each, self.load(self.field_at(ENERGY))).store(self.field_at(ENERGY))
 
-    def settle(self) -> Any:
-        """Add the tally to the totals and clear it, and work out what reads now see. Returns the tally's pulses."""
-        b = self.b
-        sent = self.load(self.at("tally", self.block, 2)).total()
-        totals = {}
-        for offset, name, element, convert in (0, "pulses", I64, b.fptosi), (1, "energy", ir.DoubleType(), b.fpext):
-            recent, total = self.at("tally", self.block, 2, offset), self.at(name, self.number)
-            added = convert(self.load(recent).value, ir.VectorType(element, WIDTH))
-            totals[name] = (b.add if element == I64 else b.fadd)(self.load(total, element).value, added)
-            Lanes(b, totals[name]).store(total)
-            self.constant(0.0).store(recent)
-        # Write noise follows from the device and its number of pulses, so it is redrawn by each pulse and by no other.
-        count = Lanes(b, b.trunc(totals["pulses"], ir.VectorType(I32, WIDTH)))
-        draws = emit_normal(self.spread(self.given["write_key"]), self.devices, count * GOLDEN)
-        free = self.below(self.field(LOW), self.field(HIGH))
-        noise = self.where(free, draws * self.spread(self.given["write_noise"]), self.constant(0.0))
-        (self.field(STATE) - self.field(REFERENCE) + noise).store(self.at("weights", self.number))
-        return b.fptosi(sent.value, I64)
+
+def _fma(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
+    return a.call("fma", b, c)
 
 
 @intrinsic
-def coincide(typing: Any, response: Any, cells: Any, tally: Any, row: Any, block: Any, train: Any, trains: Any, line: Any, key: Any) -> Any:
-    """Pulse a block's devices once for each slot in which their row's ``train`` and their column's both fire.
+def fetch(typing: Any, cells: Any, row: Any, block: Any) -> Any:
+    """Start loading a block. Its pulses are too long a chain for the processor to look ahead to the next by itself."""
 
-    The columns' are a ``line`` of ``trains``. A device goes up where the two signs differ.
+    def emit(context: Any, b: Any, signature: Any, arguments: Any) -> Any:
+        members = zip(cells.fields, cells.types, cgutils.unpack_tuple(b, arguments[0]), strict=True)
+        arrays = {name: context.make_array(kind)(context, b, value) for name, kind, value in members}
+        number = b.add(b.mul(arguments[1], b.extract_value(arrays["fields"].shape, 1)), arguments[2])
+        for name, lines in ("fields", FIELDS), ("weights", 1):
+            for line in range(lines):
+                prefetch(b, b.gep(arrays[name].data, [b.add(b.mul(number, I64(lines * WIDTH)), I64(line * WIDTH))]))
+        return context.get_dummy_value()
+
+    return types.void(cells, types.intp, types.intp), emit
+
+
+_PLACE = types.intp, types.intp, types.intp, types.uint64
+
+
+@intrinsic
+def coincide(
+    typing: Any, response: Any, cells: Any, sent: Any, trains: Any, line: Any, row: Any, block: Any, key: Any, own: Any
+) -> Any:
+    """Pulse a block's devices once for each slot in which both their row's ``own`` train and their column's fire.
+
+    The columns' are a ``line`` of ``trains``. A device goes up where the two signs differ. The counts are also added to
+    ``sent``, which has ``WIDTH`` int32.
     """
 
     def emit(context: Any, b: Any, signature: Any, arguments: Any) -> Any:
         emitter = _Emitter(context, b, signature, arguments)
-        *_, train, trains, line, key = arguments
-        of_row, of_columns = emitter.spread(train), emitter.of_line(signature.args[6], trains, line)
+        of_row, of_columns = emitter.spread(arguments[-1]), emitter.of_line()
         both = (of_row & of_columns & (2**SLOTS - 1)).value
-        count = cgutils.get_or_insert_function(
-            b.module, ir.FunctionType(both.type, [both.type]), f"llvm.ctpop.v{WIDTH}i32"
-        )
-        up = b.icmp_signed("<", (of_row ^ of_columns).value, both.type(None))
-        emitter.pulse(Lanes(b, b.call(count, [both])).to_float(), up, key)
+        kind = ir.FunctionType(both.type, [both.type])
+        counts = b.call(cgutils.get_or_insert_function(b.module, kind, f"llvm.ctpop.v{WIDTH}i32"), [both])
+        emitter.pulse(Lanes(b, counts), b.icmp_signed("<", (of_row ^ of_columns).value, both.type(None)))
         return context.get_dummy_value()
 
-    return types.void(response, cells, tally, types.intp, types.intp, types.uint32, trains, types.intp, types.uint32), emit
+    return types.void(response, cells, sent, trains, *_PLACE, types.uint32), emit
 
 
 @intrinsic
-def apply(typing: Any, response: Any, cells: Any, tally: Any, row: Any, block: Any, counts: Any, line: Any, key: Any) -> Any:
-    """Give a block's devices their pulses from a ``line`` of signed ``counts``. Returns whether there were any."""
+def apply(typing: Any, response: Any, cells: Any, sent: Any, counts: Any, line: Any, row: Any, block: Any, key: Any) -> Any:
+    """Give a block's devices their pulses, if any, from a ``line`` of signed ``counts``. ``sent`` is as above."""
 
     def emit(context: Any, b: Any, signature: Any, arguments: Any) -> Any:
         emitter = _Emitter(context, b, signature, arguments)
-        *_, counts, line, key = arguments
-        signed, zero = emitter.of_line(signature.args[5], counts, line).to_float(), emitter.constant(0.0)
-        sizes = signed.call("fabs")
-        some = emitter.any(emitter.below(zero, sizes))
-        with b.if_then(some):
-            emitter.pulse(sizes, emitter.below(zero, signed), key)
-        return some
+        signed = emitter.of_line()
+        zero = signed.value.type(None)
+        with b.if_then(emitter.any(b.icmp_signed("!=", signed.value, zero))):
+            up = b.icmp_signed(">", signed.value, zero)
+            emitter.pulse(emitter.where(up, signed, signed * -1), up)
+        return context.get_dummy_value()
 
-    return types.boolean(response, cells, tally, types.intp, types.intp, counts, types.intp, types.uint32), emit
-
-
-@intrinsic
-def settle(typing: Any, response: Any, cells: Any, tally: Any, row: Any, block: Any) -> Any:
-    """Bring a block's weights, pulses and energy up to date. Returns how many pulses it has taken since it last was."""
-
-    def emit(context: Any, b: Any, signature: Any, arguments: Any) -> Any:
-        return _Emitter(context, b, signature, arguments).settle()
-
-    return types.int64(response, cells, tally, types.intp, types.intp), emit
+    return types.void(response, cells, sent, counts, *_PLACE), emit

@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossbar_sim.kernels.compiling import inner, kernel
-from crossbar_sim.kernels.noise import stream_key
-from crossbar_sim.kernels.pulse_block import WIDTH, Cells, Response, apply, coincide, settle
+from crossbar_sim.kernels.noise import long_key
+from crossbar_sim.kernels.pulse_block import WIDTH, Cells, Response, apply, coincide, fetch
 from crossbar_sim.kernels.threads import shared
-from crossbar_sim.kernels.trains import FIRES, Trains
+from crossbar_sim.kernels.trains import FIRES, NOT_FINITE, Trains, draw
 
 Floats = NDArray[np.float32]
 
-CHANGED = 255
+FEW = 2  # samples in which a row fires. With more, it is quicker to fetch the whole row
 SAMPLES = 256  # that a row goes through at a time, so that their trains stay in cache
 
 
@@ -28,14 +28,12 @@ def run_length(rows: int, threads: int) -> int:
 
 
 @inner(_nrt=False)
-def _settle_row(response: Response, cells: Cells, tally: Floats, pending: NDArray[np.uint8], row: int) -> int:
-    sent = 0
-    for block in range(len(pending)):
-        if pending[block]:
-            sent += settle(response, cells, tally, row, block)
-            cells.changed[row, block] = CHANGED
-            pending[block] = 0
-    return sent
+def _cleared(sent: NDArray[np.int32]) -> int:
+    total = 0
+    for lane in range(WIDTH):
+        total += sent[lane]
+        sent[lane] = 0
+    return total
 
 
 @inner()
@@ -49,48 +47,70 @@ def _update_share(
     watched: NDArray[np.int64],
     seen: Floats,
 ) -> int:
-    rows, blocks = cells.changed.shape
+    rows, columns = cells.weights.shape
     run = run_length(rows, threads)
-    tally = np.zeros((blocks, 2, WIDTH), np.float32)
-    pending = np.zeros(blocks, np.uint8)
-    busy = np.empty(SAMPLES + 1, np.int64)
+    sent = np.zeros(WIDTH, np.int32)
+    busy = np.empty(SAMPLES + 1, np.uint64)
     of_rows, of_columns, fired = trains
-    sent = 0
+    weights = cells.weights
+    total = 0
     for first in range(0, len(watched), SAMPLES):
         for start in range(thread * run, rows, threads * run):
             for row in range(start, min(start + run, rows)):
                 count = 0
                 for sample in range(first, min(first + SAMPLES, len(watched))):
                     at = np.uint64(sample)
-                    busy[np.uint64(count)] = sample
+                    busy[np.uint64(count)] = at
                     count += (of_rows[at, np.uint64(row)] & FIRES != 0) | (watched[at] == row)
+                if count > FEW:
+                    for block in range(columns // WIDTH):
+                        fetch(cells, row, block)
+                for turn in range(count if count <= FEW else 0):
+                    for place in range(fired[busy[turn], 0]):
+                        fetch(cells, row, fired[busy[turn], 1 + place])
                 for turn in range(count):
-                    at = np.uint64(busy[turn])
-                    train, key = of_rows[at, row], stream_key(seed, busy[turn])
+                    at = busy[turn]
+                    train, key = of_rows[at, np.uint64(row)], long_key(seed, np.int64(at))
                     for place in range(fired[at, 0] if train & FIRES else 0):
-                        block = fired[at, 1 + place]
-                        coincide(response, cells, tally, row, block, train, of_columns, at, key)
-                        pending[np.uint32(block)] = 1
+                        coincide(response, cells, sent, of_columns, at, row, fired[at, 1 + place], key, train)
                     if watched[at] == row:
-                        sent += _settle_row(response, cells, tally, pending, row)
-                        for column in range(blocks * WIDTH):
-                            seen[at, column] = cells.weights[row, column]
-                if count:
-                    sent += _settle_row(response, cells, tally, pending, row)
-    return sent
+                        for column in range(columns):
+                            seen[at, column] = weights[np.uint64(row), column]
+                total += _cleared(sent)
+    return total
 
 
 _update = shared(_update_share)
 
 
 @kernel()
-def update(threads: int, *arguments: Any) -> int:
-    """``update(threads, response, cells, trains, seed, watched, seen)`` applies the trains, sample by sample.
+def update(
+    threads: int,
+    response: Response,
+    cells: Cells,
+    x: Floats,
+    d: Floats,
+    gain: float,
+    slots: int,
+    seed: int,
+    watched: NDArray[np.int64],
+) -> tuple[int, int, Floats]:
+    """Apply the trains that ``trains.draw`` gives for ``x`` and ``d``, sample by sample.
 
-    ``watched`` has a row or -1 for each sample. That row's weights just after that sample go to its line of ``seen``.
-    It returns the number of pulses.
+    ``watched`` has a row or -1 for each sample. It returns what ``draw`` does, the number of pulses, and for each sample
+    its row's weights just after it. If a sample is not finite, no device is pulsed.
     """
-    return _update(threads, arguments)
+    rows, columns = cells.weights.shape
+    trains = Trains(
+        rows=np.zeros((len(x), rows + WIDTH), np.uint32),  # a pitch of a power of two would thrash the cache
+        columns=np.zeros((len(x), columns), np.uint32),
+        blocks=np.zeros((len(x), 1 + columns // WIDTH), np.int32),
+    )
+    seen = np.empty((len(x), columns), np.float32)
+    clipped = draw(threads, (x, d, gain, slots, seed, trains))
+    if clipped >= NOT_FINITE:
+        return clipped, 0, seen
+    return clipped, _update(threads, (response, cells, trains, ~seed, watched, seen)), seen
 
 
 @inner()
@@ -104,17 +124,16 @@ def _send_share(
     seed: int,
 ) -> int:
     run, blocks = run_length(len(cells.changed), threads), cells.changed.shape[1]
-    tally = np.zeros((blocks, 2, WIDTH), np.float32)
-    sent = 0
+    sent = np.zeros(WIDTH, np.int32)
+    total = 0
     for line in range(len(rows)):
         row = rows[line]
         if row // run % threads == thread:
-            key = stream_key(seed, line)
+            key = long_key(seed, line)
             for block in range(blocks):
-                if apply(response, cells, tally, row, block, counts, line, key):
-                    sent += settle(response, cells, tally, row, block)
-                    cells.changed[row, block] = CHANGED
-    return sent
+                apply(response, cells, sent, counts, line, row, block, key)
+            total += _cleared(sent)
+    return total
 
 
 _send = shared(_send_share)
@@ -127,14 +146,3 @@ def send(threads: int, *arguments: Any) -> int:
     It returns the number of pulses.
     """
     return _send(threads, arguments)
-
-
-@kernel()
-def refresh(response: Response, cells: Cells) -> None:
-    """Work out all weights again, after something other than pulses has changed the states."""
-    rows, blocks = cells.changed.shape
-    tally = np.zeros((blocks, 2, WIDTH), np.float32)
-    pending = np.empty(blocks, np.uint8)
-    for row in range(rows):
-        pending[:] = 1
-        _settle_row(response, cells, tally, pending, row)

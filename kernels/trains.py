@@ -1,7 +1,7 @@
 """Stochastic pulse trains for the lines of an array, and the largest size in each vector, which they start from."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -56,6 +56,15 @@ def normalised(values: Floats) -> tuple[Floats, Floats]:
     return scaled, sizes
 
 
+@kernel()
+def rescale(values: Floats, sizes: Floats, gain: float) -> None:
+    """Multiply each row by its size and by ``gain``."""
+    for sample in range(len(values)):
+        factor = np.float32(sizes[sample] * gain)
+        for i in range(values.shape[1]):
+            values[sample, i] *= factor
+
+
 @inner(_nrt=False)
 def _fire(values: Floats, sample: int, chance: np.float32, slots: int, seed: np.uint64, out: NDArray) -> None:
     """Let each line fire in each slot, with a probability of ``chance`` times its size."""
@@ -101,14 +110,9 @@ def _draw_share(
     return clipped
 
 
-_draw = shared(_draw_share)
+draw = shared(_draw_share)
+"""``draw(threads, (x, d, gain, most, seed, trains))``, within a kernel, fills ``trains``, which must hold zeros.
 
-
-@kernel()
-def draw(threads: int, *arguments: Any) -> int:
-    """``draw(threads, x, d, gain, most, seed, trains)`` fills ``trains``, which must hold zeros.
-
-    Row i and column j then fire together ``gain * |x[i] * d[j]|`` times on average, in as few slots as that needs. It
-    returns how many samples would have needed over ``most`` slots, and so fall short; or else ``NOT_FINITE`` or more.
-    """
-    return _draw(threads, arguments)
+Row i and column j then fire together ``gain * |x[i] * d[j]|`` times on average, in as few slots as that needs. It
+returns how many samples would have needed over ``most`` slots, and so fall short; or else ``NOT_FINITE`` or more.
+"""

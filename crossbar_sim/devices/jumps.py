@@ -6,7 +6,8 @@ import numpy as np
 from pydantic import InstanceOf
 from scipy.interpolate import make_interp_spline
 
-from crossbar_sim.devices.steps import Bounds, Floats, Law, StepShape, tabulated
+from crossbar_sim.devices.steps import Floats, Law, StepShape
+from crossbar_sim.kernels.pulse_block import TABULATED
 from crossbar_sim.support.settings import Fraction, NonNegative, Part, settings
 
 ROWS = 1024  # equally likely changes that a pulse draws from
@@ -82,8 +83,8 @@ class JumpTable(StepShape, kind="JumpTable"):
         """The siemens of a pulse, over both directions and all conductances. The shape is relative to this."""
         return float(_sampled(self).mean())
 
-    def law(self, bounds: Bounds, rng: np.random.Generator | None) -> Law:
-        return tabulated(_sampled(self) / self.mean_step, bounds)
+    def law(self, w_min: float, w_max: float) -> Law:
+        return Law(TABULATED, table=np.ascontiguousarray(_sampled(self) / self.mean_step, np.float32))
 
 
 @functools.lru_cache(maxsize=4)

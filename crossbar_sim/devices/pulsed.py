@@ -9,9 +9,8 @@ from pydantic import Field, InstanceOf
 
 from crossbar_sim.devices import pulsed_presets, pulsed_switching
 from crossbar_sim.devices.jumps import Jumps, JumpTable
-from crossbar_sim.devices.steps import Bounds, ConstantStep, Floats, Law, PiecewiseStep, StepShape
+from crossbar_sim.devices.steps import ConstantStep, Floats, Law, PiecewiseStep, StepShape
 from crossbar_sim.devices.switching import SwitchingDevice
-from crossbar_sim.kernels.pulse_block import LINEAR
 from crossbar_sim.support import checks
 from crossbar_sim.support.settings import Fraction, Negative, NonNegative, Part, Positive, settings
 
@@ -160,22 +159,24 @@ class PulsedDevice(Part, kind="PulsedDevice"):
         """What ``asymmetry`` leaves of an up step and of a down step."""
         return 1 + min(self.asymmetry, 0), 1 - max(self.asymmetry, 0)
 
-    def _law(self) -> Law:
-        return self.shape.law(Bounds(np.array(self.w_min), np.array(self.w_max), self.w_min, self.w_max), None)
+    @property
+    def law(self) -> Law:
+        """The shape, as the kernels take it."""
+        return self.shape.law(self.w_min, self.w_max)
 
     def mean_steps(self, states: ArrayLike) -> Floats:
         """(2, ...): how far a pulse moves the nominal device up, and down, from each state. Bounds are left aside."""
-        sizes = self._law().sizes(checks.finite("states", states), np.array(self.w_min))
+        sizes = self.law.sizes(checks.finite("states", states), (self.w_max, self.w_min))
         return np.array([self.step * factor * size for factor, size in zip(self.factors, sizes, strict=True)])
 
     @property
     def symmetry_point(self) -> float:
         """The state at which random pulses leave the nominal device. It is a bound if one direction always wins."""
-        ends = np.array(self.w_min), np.array(self.w_max)
-        point = float(symmetry_points(self._law(), np.array(self.factors), *ends))
+        law = self.law
+        point = float(symmetry_points(law, np.array(self.factors), np.array([self.w_max, self.w_min]), law.slopes))
         up, down = self.mean_steps(point)
-        drifts = self._law().kind == LINEAR and abs(up - down) > 1e-9 * self.step
-        return (self.w_max if up > down else self.w_min) if drifts else point + 0.0
+        drifts = law.is_straight and abs(up - down) > 1e-9 * self.step
+        return (self.w_max if up > down else self.w_min) if drifts else round(point, 12) + 0.0
 
     @property
     def has_symmetry_point(self) -> bool:
@@ -205,21 +206,25 @@ class PulsedDevice(Part, kind="PulsedDevice"):
         return np.array(states)
 
 
-def symmetry_points(law: Law, steps: Floats, low: Floats, high: Floats, *, near: float = 0.0) -> Floats:
+def symmetry_points(law: Law, steps: Floats, bounds: Floats, slopes: Any, near: float = 0.0) -> Floats:
     """For each device, a state below which up steps are the larger, and above which down steps are.
 
-    ``steps`` are (2, ...devices), both positive. The search starts ``near`` a state. A device whose steps keep one
-    ratio has no such point, and is given that state.
+    The arrays are (2, ...devices), as ``Law.sizes`` takes them. The search starts ``near`` a state, which is also given
+    to a device whose steps keep one ratio.
     """
-    start = np.clip(near, low, high)
-    if law.kind == LINEAR:
-        (up, down), (up_slope, down_slope) = steps, law.slopes
-        closing = down * down_slope - up * up_slope  # how fast the down step gains on the up step
-        crossing = np.clip((up - down) / np.where(closing > 0, closing, 1), low, high)
-        return np.where(closing > 0, crossing, start)
-    below, above, middle = low, high, start
+    above, below = bounds
+    middle = np.clip(near, below, above)
+
+    def lead(states: Floats) -> Floats:
+        up, down = steps * law.sizes(states, tuple(bounds), slopes)
+        return up - down
+
+    if law.is_straight:
+        first, last = lead(below), lead(above)
+        share = np.divide(first, first - last, out=np.zeros_like(first), where=first > last)
+        return np.where(first > last, below + np.clip(share, 0, 1) * (above - below), middle)
     for _ in range(BISECTIONS):
-        up, down = steps * law.sizes(middle, low)
-        below, above = np.where(up >= down, middle, below), np.where(up <= down, middle, above)
+        ahead = lead(middle)
+        below, above = np.where(ahead >= 0, middle, below), np.where(ahead <= 0, middle, above)
         middle = (below + above) / 2
     return middle

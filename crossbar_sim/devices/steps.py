@@ -1,14 +1,15 @@
 """How the size of a pulse's step depends on a device's state."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import KW_ONLY
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from pydantic import Field
 
-from crossbar_sim.kernels.pulse_block import EXPONENTIAL, LINEAR, TABULATED
+from crossbar_sim.kernels.pulse_block import EXPONENTIAL, LINEAR, SOFT, TABULATED
 from crossbar_sim.support.settings import NonNegative, Part, settings
 
 Floats = NDArray[np.floating]
@@ -17,48 +18,54 @@ Nodes = Annotated[tuple[float, ...], Field(min_length=2, max_length=100_000)]
 NO_TABLE = np.zeros((2, 1, 2), np.float32)
 
 
-class Bounds(NamedTuple):
-    """The lowest and the highest state of each device, and of the nominal one."""
-
-    low: Floats
-    high: Floats
-    w_min: float
-    w_max: float
-
-
 class Law(NamedTuple):
-    """A shape for some devices, in one of the forms of ``kernels.pulse_block``. Each pair is for up, then down."""
+    """A shape in one of the forms of ``kernels.pulse_block``. Each pair is for up, then down."""
 
     kind: int
-    slopes: Floats  # (2, ...devices)
+    slopes: tuple[float, float] = (0.0, 0.0)
+    slope_spreads: tuple[float, float] = (0.0, 0.0)  # from device to device
     amplitudes: tuple[float, float] = (0.0, 0.0)
     table: NDArray[np.float32] = NO_TABLE
 
-    def sizes(self, states: Floats, low: Floats) -> Floats:
-        """The mean shape at each state, (2, ...devices)."""
-        if self.kind == LINEAR:
-            return np.array([1 + slope * states for slope in self.slopes])
-        if self.kind == EXPONENTIAL:
-            pairs = zip(self.amplitudes, self.slopes, strict=True)
-            return np.array([np.maximum(1 - size * np.exp(np.minimum(slope * states, 80)), 0) for size, slope in pairs])
-        means = self.table.mean(axis=1)
-        return np.array([np.interp((states - low) * self.slopes[0], np.arange(len(mean)), mean) for mean in means])
+    @property
+    def is_straight(self) -> bool:
+        """Whether steps are linear in the state."""
+        return self.kind in (LINEAR, SOFT)
+
+    def sizes(self, states: ArrayLike, bounds: Sequence[Any], slopes: Sequence[Any] | None = None) -> Floats:
+        """The mean shape at each state, (2, ...), for devices whose ``bounds`` are the highest state and the lowest.
+
+        ``slopes`` are the devices' own, if they differ.
+        """
+        states = np.asarray(states)
+        high, low = bounds
+        sizes = []
+        for side, slope in enumerate(self.slopes if slopes is None else slopes):
+            if self.is_straight:
+                sizes.append(1 + slope * states / (bounds[side] if self.kind == SOFT else 1))
+            elif self.kind == EXPONENTIAL:
+                power = np.minimum(slope * states / (high - low), 80)
+                sizes.append(np.maximum(1 - self.amplitudes[side] * np.exp(power), 0))
+            else:
+                means = self.table[side].mean(axis=0, dtype=np.float64)
+                sizes.append(np.interp((states - low) / (high - low), np.linspace(0, 1, len(means)), means))
+        return np.array(sizes)
 
 
 class StepShape(Part, ABC):
     """The factor on ``PulsedDevice.step`` at each state, for each direction."""
 
     @abstractmethod
-    def law(self, bounds: Bounds, rng: np.random.Generator | None) -> Law:
-        """The shape for devices with these bounds. Without ``rng``, nothing else varies among them."""
+    def law(self, w_min: float, w_max: float) -> Law:
+        """The shape, for a device with these nominal bounds."""
 
 
 @settings
 class ConstantStep(StepShape, kind="ConstantStep"):
     """The same step at every state, until a bound stops it."""
 
-    def law(self, bounds: Bounds, rng: np.random.Generator | None) -> Law:
-        return Law(LINEAR, np.zeros((2, *bounds.low.shape)))
+    def law(self, w_min: float, w_max: float) -> Law:
+        return Law(LINEAR)
 
 
 @settings
@@ -81,21 +88,21 @@ class LinearStep(StepShape, kind="LinearStep"):
     spread: NonNegative = 0.0
     own_bounds: bool = False
 
-    def law(self, bounds: Bounds, rng: np.random.Generator | None) -> Law:
-        ends = (bounds.high, bounds.low) if self.own_bounds else (bounds.w_max, bounds.w_min)
-        slopes = np.empty((2, *bounds.low.shape))
-        for side, (lost, end) in enumerate(zip((self.up, self.down), ends, strict=True)):
-            scatter = self.spread * rng.standard_normal(bounds.low.shape) if rng and self.spread else 0.0
-            slopes[side] = -np.copysign(lost + scatter, lost) / end
-        return Law(LINEAR, slopes)
+    def law(self, w_min: float, w_max: float) -> Law:
+        high, low = (1.0, 1.0) if self.own_bounds else (w_max, w_min)
+        return Law(
+            kind=SOFT if self.own_bounds else LINEAR,
+            slopes=(-self.up / high, -self.down / low),
+            slope_spreads=(self.spread / high, self.spread / abs(low)),
+        )
 
 
 @settings
 class SoftBounds(StepShape, kind="SoftBounds"):
     """Steps that fall along a line, to 0 at each device's own bounds."""
 
-    def law(self, bounds: Bounds, rng: np.random.Generator | None) -> Law:
-        return LinearStep(1.0, 1.0, own_bounds=True).law(bounds, rng)
+    def law(self, w_min: float, w_max: float) -> Law:
+        return LinearStep(1.0, 1.0, own_bounds=True).law(w_min, w_max)
 
 
 @settings
@@ -113,10 +120,11 @@ class ExponentialStep(StepShape, kind="ExponentialStep"):
     scale: float = 0.244
     shift: Annotated[float, Field(ge=-1, le=1)] = 0.2425
 
-    def law(self, bounds: Bounds, rng: np.random.Generator | None) -> Law:
+    def law(self, w_min: float, w_max: float) -> Law:
         rates = np.array([self.up_rate, -self.down_rate])
         up, down = np.array([self.up, self.down]) * np.exp(rates * self.shift)
-        return Law(EXPONENTIAL, np.multiply.outer(rates, 2 * self.scale / (bounds.high - bounds.low)), (up, down))
+        up_slope, down_slope = 2 * self.scale * rates
+        return Law(EXPONENTIAL, slopes=(up_slope, down_slope), amplitudes=(up, down))
 
 
 @settings
@@ -130,11 +138,5 @@ class PiecewiseStep(StepShape, kind="PiecewiseStep"):
         if len(self.up) != len(self.down):
             raise ValueError(f"up has {len(self.up)} nodes and down has {len(self.down)}, but they must have as many")
 
-    def law(self, bounds: Bounds, rng: np.random.Generator | None) -> Law:
-        return tabulated(np.array([[self.up], [self.down]]), bounds)
-
-
-def tabulated(table: Floats, bounds: Bounds) -> Law:
-    """The law of a table, (2, equally likely rows, nodes), whose nodes are equally spaced between the bounds."""
-    per_state = (table.shape[2] - 1) / (bounds.high - bounds.low)
-    return Law(TABULATED, np.array([per_state, per_state]), table=np.ascontiguousarray(table, np.float32))
+    def law(self, w_min: float, w_max: float) -> Law:
+        return Law(TABULATED, table=np.array([[self.up], [self.down]], np.float32))

@@ -13,7 +13,7 @@ from crossbar_sim.devices.pulsed import PulsedDevice
 from crossbar_sim.effects import Stage
 from crossbar_sim.hardware import Hardware
 from crossbar_sim.kernels import pulses, trains
-from crossbar_sim.kernels.pulse_block import HIGH, LOW, REFERENCE, SLOTS, STATE, WIDTH
+from crossbar_sim.kernels.pulse_block import SLOTS, WIDTH
 from crossbar_sim.kernels.threads import launch
 from crossbar_sim.learning import chip
 from crossbar_sim.learning.periphery import FORWARD, TRANSPOSED, Periphery
@@ -26,6 +26,8 @@ Floats = NDArray[np.float32]
 
 MOST_PULSES = 100_000  # that one device can be sent at once
 PARALLEL_LINES = 1 << 12  # rows and columns, over all samples. Below this, waking a thread costs more than it saves
+CARRY_AFTER = 1 << 14  # updates of one device, at most, before its counters are carried to 64 bits
+_AGEING = "fields", "references", "weights", "gain"  # the parts of the state that ageing changes
 TRAIN_BYTES = 1 << 26  # of trains that are held at a time, where samples need several each
 
 
@@ -36,6 +38,7 @@ class _Counts:
     draws: int = 0  # kernel calls that drew random numbers
     steps: int = 0  # mini-batches
     samples: int = 0
+    uncarried: int = 0  # the most updates that a device has had since its counters were carried
     clipped: int = 0  # samples whose update needed more slots than it had
 
 
@@ -98,8 +101,8 @@ class PulsedArray:
             own, reference = np.broadcast_to(stuck, (2, *self.shape))
             population.hold(own != 0, np.where(own > 0, device.w_max, device.w_min))
             ends = np.where(reference > 0, device.w_max, device.w_min)
-            population[REFERENCE] = np.where(reference, ends, population[REFERENCE])
-        population.place(product.weights + population[REFERENCE])
+            population.references = np.where(reference, ends, population.references)
+        population.start(product.weights)
         self._connect()
 
     def _connect(self) -> None:
@@ -176,18 +179,19 @@ class PulsedArray:
         population = self._population
         parallel = counts.size > WIDTH * PARALLEL_LINES
         sent = launch(pulses.send, population.response, population.cells, rows, counts, self._draw(), parallel=parallel)
-        self._pulsed(sent)
+        self._pulsed(sent, updates=-(-len(rows) // self.shape[0]))
 
     def end_step(self) -> None:
         """End a mini-batch, which is the time in which leakage is counted."""
         self._counts.steps += 1
-        if self.device.lifetime:
-            self._population.leak(self._counts.steps)
+        if self._population.leak(self._counts.steps):
             self._periphery.note_change(0)
 
     def samples(self, x: ArrayLike, d: ArrayLike, lr: float) -> tuple[Floats, Floats]:
         """``x`` and ``d`` as contiguous float32 matrices. It refuses what does not fit this array."""
-        x, d = np.atleast_2d(_floats("x", x), _floats("d", d))
+        x, d = _floats("x", x), _floats("d", d)
+        if x.ndim != 2:
+            x, d = np.atleast_2d(x, d)
         if x.shape != (len(x), self.shape[0]) or d.shape != (len(x), self.shape[1]):
             raise ValueError(
                 f"x must have shape (samples, {self.shape[0]}) and d (samples, {self.shape[1]}), "
@@ -213,10 +217,10 @@ class PulsedArray:
         if not (isinstance(slots, int | np.integer) and 1 <= slots <= MOST_PULSES):
             raise ValueError(f"slots must be a whole number from 1 to {MOST_PULSES:,}, got {slots!r}")
         gain = float(lr) / self.nominal_step
-        if slots <= SLOTS or not len(x):
+        if not len(x) or (slots <= SLOTS and len(x) <= 4 * CARRY_AFTER):
             seen, clipped = self._apply_trains(x, d, gain, int(slots), watched)
         else:
-            seen, clipped = self._apply_long_trains(x, d, gain, int(slots), watched)
+            seen, clipped = self._apply_in_parts(x, d, gain, int(slots), watched)
         self._counts.samples += len(x)
         self._counts.clipped += clipped
         return seen
@@ -224,41 +228,38 @@ class PulsedArray:
     def _apply_trains(
         self, x: Floats, d: Floats, gain: float, slots: int, watched: NDArray[np.int64]
     ) -> tuple[Floats, int]:
-        response, cells = self._population.response, self._population.cells
-        rows, blocks = cells.changed.shape
-        drawn = trains.Trains(
-            rows=np.zeros((len(x), rows + WIDTH), np.uint32),  # a pitch of a power of two would thrash the cache
-            columns=np.zeros((len(x), blocks * WIDTH), np.uint32),
-            blocks=np.zeros((len(x), 1 + blocks), np.int32),
-        )
-        parallel = x.size + d.size > PARALLEL_LINES
-        clipped = launch(trains.draw, x, d, gain, slots, self._draw(), drawn, parallel=parallel)
+        arguments = self._population.response, self._population.cells, x, d, gain, slots, self._draw(), watched
+        clipped, sent, seen = launch(pulses.update, *arguments, parallel=x.size + d.size > PARALLEL_LINES)
         if clipped >= trains.NOT_FINITE:
             self._counts.draws -= 1
             refuse_non_finite(x, d)
-        seen = np.empty(drawn.columns.shape, np.float32)
-        self._pulsed(launch(pulses.update, response, cells, drawn, self._draw(), watched, seen, parallel=parallel))
+        self._pulsed(sent, updates=len(x))
         return seen, clipped
 
-    def _apply_long_trains(
+    def _apply_in_parts(
         self, x: Floats, d: Floats, gain: float, slots: int, watched: NDArray[np.int64]
     ) -> tuple[Floats, int]:
-        """The kernel's trains have ``SLOTS`` slots, so a longer one is sent as several."""
+        """The kernel's trains have ``SLOTS`` slots, so a longer one is sent as several; and a few samples at a time."""
         refuse_non_finite(x, d)
         wanted = gain * trains.peaks(x).astype(np.float64) * trains.peaks(d)
         parts = np.ceil(np.clip(wanted, 1, slots) / SLOTS).astype(np.int64)
         shares = (slots / np.maximum(wanted, slots) / parts).astype(np.float32)
         seen = []
-        at_once = max(1, TRAIN_BYTES // (4 * sum(self.shape) * int(parts.max())))
+        at_once = max(1, min(TRAIN_BYTES // (4 * sum(self.shape)), CARRY_AFTER) // int(parts.max()))
         for first in range(0, len(x), at_once):
             samples = np.arange(first, min(first + at_once, len(x)))
             each, lasts = np.repeat(samples, parts[samples]), np.cumsum(parts[samples]) - 1
             rows = np.full(len(each), -1)
             rows[lasts] = watched[samples]
-            seen.append(self._apply_trains(x[each], d[each] * shares[each, None], gain, SLOTS, rows)[0][lasts])
+            seen.append(self._apply_trains(x[each], d[each] * shares[each, None], gain, min(slots, SLOTS), rows)[0][lasts])
         return np.concatenate(seen), int(np.count_nonzero(wanted > slots))
 
-    def _pulsed(self, count: int) -> None:
+    def _pulsed(self, count: int, *, updates: int) -> None:
+        """Take note of ``count`` pulses, which came in at most so many ``updates`` of each device."""
+        self._counts.uncarried += updates
+        if self._counts.uncarried >= CARRY_AFTER:
+            self._population.carry_totals()
+            self._counts.uncarried = 0
         if count:
             self._fresh = {}
             self._periphery.note_change(count)
@@ -273,11 +274,12 @@ class PulsedArray:
     @property
     def live_weights(self) -> Floats:
         """The kernels' own matrix, for this package's layers. It changes with every pulse, and lacks ``gain``."""
-        return self._population.cells.weights[:, : self.shape[1]]
+        return self._population.weights
 
     def restore_live_weights(self) -> None:
         """Undo whatever has been written to ``live_weights``."""
-        self._population.place(self._population[STATE])
+        self._population.show_states()
+        self._periphery.note_change(0)
 
     @property
     def gain(self) -> float:
@@ -287,7 +289,7 @@ class PulsedArray:
     @property
     def conductances(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """The devices and their references, in siemens, each shaped like ``weights``."""
-        reference = self._population[REFERENCE]
+        reference = self._population.references
         own, other = (np.maximum(self.device.conductance(one), 0) for one in (self.live_weights + reference, reference))
         return own, other
 
@@ -295,22 +297,23 @@ class PulsedArray:
     def bounds(self) -> tuple[Floats, Floats]:
         """The lowest and the highest weight of each device, apart from its write noise."""
         population = self._population
-        return population[LOW] - population[REFERENCE], population[HIGH] - population[REFERENCE]
+        high, low = np.where(population.stuck, population.states, population.bounds) - population.references
+        return low, high
 
     @property
     def stuck(self) -> NDArray[np.bool_]:
         """Which devices never move."""
-        return self._population[LOW] == self._population[HIGH]
+        return self._population.stuck
 
     @property
     def pulses(self) -> NDArray[np.int64]:
         """The pulses that each device has taken."""
-        return self._population.cells.pulses[:, : self.shape[1]].copy()
+        return self._population.pulses
 
     @property
     def energy(self) -> NDArray[np.float64]:
         """The joules that those pulses have spent in each device: V^2 G t, at its conductance at the time."""
-        return self._population.cells.energy[:, : self.shape[1]] * self._population.joules
+        return self._population.energy
 
     @property
     def clipped(self) -> float:
@@ -325,42 +328,34 @@ class PulsedArray:
     def aged(self, seconds: float) -> Self:
         """The same array, ``seconds`` after its last pulse. The hardware's ageing acts on devices and references."""
         hardware = self.hardware.replace(age=seconds)
-        twin = self.from_state(self.state() | self._fresh)
-        fresh = {name: twin.state()[name] for name in ("fields", "gain")}
+        state = self.state() | self._fresh
+        twin = self.from_state(state)
         before = np.array(twin.conductances, np.float32)
         devices = chip.affected(before, Stage.AGE, hardware, self.seed)
-        moves = (devices.conductance - before) / self.device.siemens_per_weight
-        moves[0, twin.stuck] = 0
-
-        population = twin._population
-        states = population[STATE] + moves[0]
-        population[REFERENCE] += moves[1]
-        population[LOW] = np.minimum(population[LOW], states)
-        population[HIGH] = np.maximum(population[HIGH], states)
-        population.place(states)
-        gain = before.sum(dtype=np.float64) / np.sum(twin.conductances) if hardware.compensates_drift else devices.gain
-        aged = self.from_state(twin.state() | {"gain": np.array(twin._gain * gain)})
-        aged._fresh = fresh
-        return aged
+        twin._population.shift(*(devices.conductance - before) / self.device.siemens_per_weight)
+        if hardware.compensates_drift:  # from the current that all devices pass, as the chip would measure it
+            twin._gain *= float(before.sum(dtype=np.float64) / np.sum(twin.conductances))
+        else:
+            twin._gain *= devices.gain
+        twin._fresh = {name: state[name] for name in _AGEING}
+        twin._connect()
+        twin._periphery.clock.reads = self._periphery.clock.reads
+        return twin
 
     # Storage
 
     def state(self) -> storage.Arrays:
         """The whole array, as copies in NumPy arrays."""
-        cells = self._population.cells
         description = {
             "device": self.device.to_table(),
             "hardware": self.hardware.to_table(),
             "convolution": self.convolution.to_table(),
-            "shape": self.shape,
             "seed": self.seed,
             "adc_range": self.adc_range,
         }
         return {
             "description": storage.describe("pulsed array", description),
-            "fields": cells.fields.copy(),
-            "pulses": cells.pulses.copy(),
-            "energy": cells.energy.copy(),
+            **self._population.state(),
             "counts": np.array(astuple(self._counts)),
             "periphery": self._periphery.state(),
             "gain": np.array(self._gain),
@@ -370,24 +365,18 @@ class PulsedArray:
     def from_state(cls, state: Mapping[str, NDArray]) -> Self:
         """The inverse of ``state``. It goes on just as that array would have."""
         with storage.description("pulsed array", state) as fields:
-            rows, columns = fields["shape"]
-            if state["pulses"].shape != (rows, padded(columns)):
-                raise ValueError(f"its pulses have shape {state['pulses'].shape}, but it is {rows} x {columns}")
             array = cls(
-                np.zeros((rows, columns), np.float32),
+                state["weights"],
                 PulsedDevice.from_table(fields["device"]),
                 Hardware.from_table(fields["hardware"]),
                 seed=fields["seed"],
                 adc_range=fields["adc_range"],
                 convolution=Convolution.from_table(fields["convolution"]),
             )
-            population = array._population
-            for name in "fields", "pulses", "energy":
-                getattr(population.cells, name)[...] = checks.finite(name, state[name], state[name].dtype)
-            population.place(population[STATE])
+            array._population.load(dict(state))
             array._counts = _Counts(*state["counts"].tolist())
             array._gain = state["gain"].item()
-            array._fresh = {name: state[f"fresh_{name}"].copy() for name in ("fields", "gain") if f"fresh_{name}" in state}
+            array._fresh = {name: state[f"fresh_{name}"].copy() for name in _AGEING if f"fresh_{name}" in state}
             array._connect()
             array._periphery.load(state["periphery"])
         return array
@@ -404,8 +393,7 @@ def refuse_non_finite(x: Floats, d: Floats) -> None:
 
 def _floats(name: str, values: ArrayLike) -> Floats:
     """``values`` as the one kind of array that the kernels are compiled for."""
-    array = checks.real(name, values)
-    if array.dtype == np.float32 and array.flags.carray:
-        return array
+    if type(values) is np.ndarray and values.dtype == np.float32 and values.flags.carray:
+        return values
     with np.errstate(over="ignore"):
-        return array.astype(np.float32, order="C")
+        return checks.real(name, values).astype(np.float32, order="C")

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from crossbar_sim.effects import Stage
 from crossbar_sim.hardware import Hardware
 from crossbar_sim.kernels import entries, trains
-from crossbar_sim.kernels.pulse_block import REFERENCE
 from crossbar_sim.learning import chip
 from crossbar_sim.learning.population import Population
 from crossbar_sim.learning.port import PLAIN, Circuit, PairNoise, Port
@@ -53,7 +52,7 @@ class Periphery:
         self._row_port: Port | None = None
 
         device, limit = population.device, population.largest_weight()
-        references = np.maximum(device.conductance(population[REFERENCE]), 0)
+        references = np.maximum(device.conductance(population.references), 0)
         relative = chip.affected(np.array([references, references]), Stage.READ, hardware, population.seed).read_variance
         noise = PairNoise.of(relative, references / device.siemens_per_weight, limit) if np.any(relative) else None
         self._circuit = Circuit(hardware, population.seed, limit, noise)
@@ -118,15 +117,16 @@ class Periphery:
             port = self._port(way)
         reader = port.reader
         batch, size = reader.convolution.split(x.shape, reader.channels)
-        scaled, sizes = trains.normalised(x.reshape(math.prod(batch), math.prod(size) * reader.channels))
-        reads = Reads(self._noise_seed, self.clock.claim(reader.count(x.shape)))
+        count = math.prod(batch)
+        scaled, sizes = trains.normalised(x.reshape(count, math.prod(size) * reader.channels))
+        reads = Reads(self._noise_seed, self.clock.claim(reader.count(x.shape) if size else count))
         try:
             y = reader(scaled.reshape(x.shape), reads)
         except ValueError:
             checks.finite("the input", x, np.float32)  # scaling has spread any NaN over its whole vector
             raise
-        sizes *= gain * port.limit
-        y *= sizes.reshape(batch + (1,) * (len(size) + 1))
+        if count:
+            trains.rescale(y.reshape(count, -1), sizes, gain * port.limit)
         return y
 
     def read_rows(self, rows: NDArray[np.int64], weights: Floats) -> Floats:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from crossbar_sim.hardware import Hardware
 from crossbar_sim.kernels import entries
 from crossbar_sim.kernels.threads import launch
+from crossbar_sim.learning.population import padded
 from crossbar_sim.reading import circuit, path
 from crossbar_sim.reading.converters import Adc, Dac, top_code
 from crossbar_sim.reading.convolution import Convolution
@@ -35,10 +36,14 @@ class PairNoise(NamedTuple):
         largest = float((own * (references + limit) ** 2 + other * references**2).max())
         gains = np.sqrt(own / largest)
         tables = gains, gains * references, other * references**2 / largest
-        gains, offsets, rests = (np.ascontiguousarray(table, np.float32) for table in tables)
+        rows = 1 if all((table == table[0]).all() for table in tables) else len(references)
+        gains, offsets, rests = whole = np.zeros((3, rows, padded(references.shape[1])), np.float32)
+        whole[..., : references.shape[1]] = [table[:rows] for table in tables]
         return cls(gains, offsets, rests, largest)
 
     def of_rows(self, rows: NDArray[np.int64]) -> "PairNoise":
+        if len(self.gains) == 1:
+            return self
         return PairNoise(self.gains[rows], self.offsets[rows], self.rests[rows], self.largest)
 
 
@@ -89,11 +94,11 @@ class Port:
         self.reader = Reader(packing)
 
         packed = self.reader.packed
-        of_inputs, of_outputs = entries.places(packing.plan, outputs)
         self._entries = entries.Entries(
-            weights=packed.weights,
-            rows=of_outputs if transposed else of_inputs,
-            columns=of_inputs if transposed else of_outputs,
+            packed=packed.weights,
+            rows=packing.plan.rows,
+            vectors=packing.plan.vectors,
+            transposed=transposed,
             limit=np.float32(shared.limit),
             per_weight=np.float32(float(packed.weights.max()) / shared.limit),
         )
