@@ -11,6 +11,7 @@ from .costing import costs as costs
 from .costing import efficiency as efficiency
 from .datasets import load_dataset as load_dataset
 from .networks import lenet as lenet
+from .networks import perceptron as perceptron
 from .norms import refit_norms as refit_norms
 from .pulsed_networks import off_chip as off_chip
 from .pulsed_networks import on_chip as on_chip

@@ -1,6 +1,7 @@
 """Reference networks."""
 
 from collections import OrderedDict
+from itertools import pairwise
 
 from torch import nn
 
@@ -22,3 +23,12 @@ def lenet(widths: tuple[int, int, int] = (20, 50, 500), classes: int = 10) -> nn
             fc2=nn.Linear(hidden, classes),
         )
     )
+
+
+def perceptron(widths: tuple[int, ...] = (256, 128), classes: int = 10) -> nn.Sequential:
+    """The sigmoid network of the literature on learning by pulses, for 1x28x28 images. It returns logits."""
+    layers: dict[str, nn.Module] = {"flatten": nn.Flatten()}
+    for number, (inputs, outputs) in enumerate(pairwise((784, *widths)), 1):
+        layers |= {f"fc{number}": nn.Linear(inputs, outputs), f"sigmoid{number}": nn.Sigmoid()}
+    layers[f"fc{len(widths) + 1}"] = nn.Linear((784, *widths)[-1], classes)
+    return nn.Sequential(OrderedDict(layers))

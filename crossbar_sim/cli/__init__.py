@@ -12,6 +12,8 @@ from crossbar_sim.cli.device import device
 from crossbar_sim.cli.device_import import fit, levels
 from crossbar_sim.cli.ensemble import ensemble
 from crossbar_sim.cli.evaluate import evaluate
+from crossbar_sim.cli.learn import learn
+from crossbar_sim.cli.pulses import pulses
 from crossbar_sim.cli.recovery import recovery
 from crossbar_sim.cli.sweep import sweep
 
@@ -28,6 +30,8 @@ app.command()(ensemble)
 app.command()(device)
 app.command()(fit)
 app.command()(levels)
+app.command()(pulses)
+app.command()(learn)
 app.command()(edges)
 app.command()(segment)
 app.command()(train_templates)

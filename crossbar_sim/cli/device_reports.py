@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from crossbar_sim.measured import Cycles, SweepImport
 
 WIDTH = 118
-COMMANDS = {"sweep": "fit", "levels": "levels"}  # that import each kind of curve
+COMMANDS = {"sweep": "fit", "levels": "levels", "pulses": "pulses"}  # that import each kind of curve
 LABELS = {
     "v_set": "Set voltage (V)",
     "v_reset": "Reset voltage (V)",

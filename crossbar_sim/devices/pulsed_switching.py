@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from crossbar_sim.devices.switching import Floats, SwitchingDevice
 from crossbar_sim.support import checks
@@ -27,7 +28,7 @@ def respond(device: SwitchingDevice, volts: float | Pair | None, seconds: float 
     if not isinstance(device, SwitchingDevice):
         raise ValueError(f"a {type(device).__name__} has no model of switching, so pulses cannot be simulated on it")
     thresholds = np.array([device.v_on, device.v_off])
-    sizes = 2 * np.abs(thresholds) if volts is None else np.abs(_pair("volts", volts))
+    sizes = 2 * np.abs(thresholds) if volts is None else np.abs(each_way("volts", volts))
     for name, size, threshold in zip(("up", "down"), sizes, np.abs(thresholds), strict=True):
         if size <= threshold:
             raise ValueError(f"`volts` = {size:g} does not move the device {name}: its threshold is {threshold:g} V")
@@ -44,7 +45,7 @@ def respond(device: SwitchingDevice, volts: float | Pair | None, seconds: float 
         return np.interp(levels, level(grid), grid)
 
     suitable = device.width_to_reach(state_at(np.zeros(2)), state_at(DEFAULT_STEP * np.array([1, -1])), amplitudes)
-    widths = suitable if seconds is None else _pair("seconds", seconds)
+    widths = suitable if seconds is None else each_way("seconds", seconds)
     if (widths <= 0).any():
         raise ValueError(f"`seconds` must be above 0, got {seconds}")
     states = state_at(np.linspace(-1, 1, NODES))
@@ -59,7 +60,8 @@ def respond(device: SwitchingDevice, volts: float | Pair | None, seconds: float 
     return Steps(steps, (float(sizes[0]), float(sizes[1])), (float(widths[0]), float(widths[1])))
 
 
-def _pair(name: str, given: float | Pair) -> Floats:
+def each_way(name: str, given: ArrayLike) -> Floats:
+    """One number or two, as one for up and one for down."""
     values = checks.finite(name, given).ravel()
     if len(values) not in (1, 2):
         raise ValueError(f"`{name}` must be one number, or one for up and one for down, got {given}")

@@ -15,3 +15,7 @@ from .sweeps import Sweep as Sweep
 from .tables import Table as Table
 from .tables import read_table as read_table
 from .tables import read_tables as read_tables
+from .pulse_curves import PulseCurves as PulseCurves
+from .pulse_files import read_pulses as read_pulses
+from .pulse_import import PulseImport as PulseImport
+from .pulse_import import import_pulses as import_pulses

@@ -9,3 +9,6 @@ from .running import run as run
 from .study import Network as Network
 from .study import Study as Study
 from .sweeping import sweep as sweep
+from .learning_curves import LearningCurves as LearningCurves
+from .learning_curves import learn as learn
+from .lessons import Lesson as Lesson
