@@ -45,15 +45,15 @@ class Case(NamedTuple):
 RERAM_SB = xs.PulsedDevice.preset("reram-sb")
 RERAM_ES = xs.PulsedDevice.preset("reram-es", assumed_step=0.00199)  # the peer counts on the down step alone
 CASES = {
-    "sgd-idealised": Case("IdealizedPreset", xs.PulsedDevice.preset("idealised"), learning.SGD(), 1280),
-    "sgd": Case("ReRamSBPreset", RERAM_SB, learning.SGD(), 1920),
+    "sgd-idealised": Case("IdealizedPreset", xs.PulsedDevice.preset("idealised"), learning.SGD(saturate=True), 1280),
+    "sgd": Case("ReRamSBPreset", RERAM_SB, learning.SGD(saturate=True), 1920),
     "tiki-taka": Case(
-        "TikiTakaReRamSBPreset", RERAM_SB.replace(reference="symmetry-point"), learning.TikiTaka(mixing=0.0), 1920
+        "TikiTakaReRamSBPreset", RERAM_SB, learning.TikiTaka(rows=1, fast_lr=1.0, transfer_lr=1.0, saturate=True), 1920
     ),
     "mixed-precision": Case("MixedPrecisionReRamSBPreset", RERAM_SB, learning.MixedPrecision(), 1920),
-    "ttv2": Case("TTv2ReRamESPreset", RERAM_ES, learning.TTv2(zero_shift=False), 192),
-    "agad": Case("AGADReRamESPreset", RERAM_ES, learning.AGAD(zero_shift=False), 192),
-    "lenet": Case("EcRamPreset", xs.PulsedDevice.preset("ecram"), learning.SGD(), 192, "lenet"),
+    "ttv2": Case("TTv2ReRamESPreset", RERAM_ES, learning.TTv2(zero_shift=False, saturate=True), 192),
+    "agad": Case("AGADReRamESPreset", RERAM_ES, learning.AGAD(zero_shift=False, saturate=True), 192),
+    "lenet": Case("EcRamPreset", xs.PulsedDevice.preset("ecram"), learning.SGD(saturate=True), 192, "lenet"),
 }
 
 

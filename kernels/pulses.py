@@ -92,6 +92,7 @@ def update(
     d: Floats,
     gain: float,
     slots: int,
+    saturate: bool,
     seed: int,
     watched: NDArray[np.int64],
 ) -> tuple[int, int, Floats]:
@@ -107,7 +108,7 @@ def update(
         blocks=np.zeros((len(x), 1 + columns // WIDTH), np.int32),
     )
     seen = np.empty((len(x), columns), np.float32)
-    clipped = draw(threads, (x, d, gain, slots, seed, trains))
+    clipped = draw(threads, (x, d, gain, slots, saturate, seed, trains))
     if clipped >= NOT_FINITE:
         return clipped, 0, seen
     return clipped, _update(threads, (response, cells, trains, ~seed, watched, seen)), seen

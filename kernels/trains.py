@@ -92,7 +92,7 @@ def _list_blocks(trains: Trains, sample: int) -> int:
 
 @inner(_nrt=False)
 def _draw_share(
-    thread: int, threads: int, x: Floats, d: Floats, gain: float, most: int, seed: int, trains: Trains
+    thread: int, threads: int, x: Floats, d: Floats, gain: float, most: int, saturate: bool, seed: int, trains: Trains
 ) -> int:
     clipped = 0
     for sample in range(len(x) * thread // threads, len(x) * (thread + 1) // threads):
@@ -104,15 +104,17 @@ def _draw_share(
             clipped += wanted > most
             slots = math.ceil(min(wanted, most))
             chance = math.sqrt(min(wanted / slots, 1.0))
-            _fire(d, sample, np.float32(chance / top_d), slots, long_key(seed, 2 * sample), trains.columns)
+            excess = min(wanted / slots, 1e6) if saturate and wanted > slots else 1.0
+            _fire(d, sample, np.float32(excess * chance / top_d), slots, long_key(seed, 2 * sample), trains.columns)
             if _list_blocks(trains, sample):
                 _fire(x, sample, np.float32(chance / top_x), slots, long_key(seed, 2 * sample + 1), trains.rows)
     return clipped
 
 
 draw = shared(_draw_share)
-"""``draw(threads, (x, d, gain, most, seed, trains))``, within a kernel, fills ``trains``, which must hold zeros.
+"""``draw(threads, (x, d, gain, most, saturate, seed, trains))``, within a kernel, fills ``trains``, which must hold zeros.
 
 Row i and column j then fire together ``gain * |x[i] * d[j]|`` times on average, in as few slots as that needs. It
-returns how many samples would have needed over ``most`` slots, and so fall short; or else ``NOT_FINITE`` or more.
+returns how many samples would have needed over ``most`` slots, or else ``NOT_FINITE`` or more. Such a sample is
+scaled down as a whole or, with ``saturate``, only in the columns that would fire more than once in a slot.
 """

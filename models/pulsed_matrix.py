@@ -26,9 +26,10 @@ class PulsedMatrix:
         self.scale = scale
         self.convolution = learners[0].array.convolution  # of one group
         self.pending: list[tuple[Floats, Floats]] = []  # the inputs and gradients of each backward pass since a step
+        self._shown: Floats | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"pending": []}  # a copy of a parameter has no gradient either
+        return vars(self) | {"pending": [], "_shown": None}  # a copy of a parameter has no gradient either
 
     def error(self, cause: Exception | str) -> ValueError:
         """``cause``, with the layer's name."""
@@ -42,10 +43,15 @@ class PulsedMatrix:
         return not others and self.scale == first.array.gain == 1 and not first.rule.mixed_in(first.memory)
 
     def weights(self) -> Floats:
-        """(inputs of a group, outputs)."""
+        """(inputs of a group, outputs), always in the same memory."""
         if self.is_live:
             return self.learners[0].array.live_weights
-        return np.concatenate([learner.weights for learner in self.learners], axis=1) * np.float32(self.scale)
+        rows, columns = self.learners[0].array.shape
+        if self._shown is None:
+            self._shown = np.empty((rows, columns * len(self.learners)), np.float32)
+        for group, learner in enumerate(self.learners):
+            learner.write_weights(self._shown[:, group * columns : (group + 1) * columns], self.scale)
+        return self._shown
 
     def _by_group(self, values: Floats) -> list[Floats]:
         if values.shape[-1] % len(self.learners):

@@ -50,6 +50,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "pulse_noise": 3.75,
         "additive_noise": True,
         "write_noise": 56.0,
+        "reference": "symmetry-point",
         **_spreads(0.3, 0.01, 0.4, 0.24),
     },
     # Gong, Rasch et al., IEDM 2022.

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, astuple
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -29,6 +29,13 @@ PARALLEL_LINES = 1 << 12  # rows and columns, over all samples. Below this, waki
 CARRY_AFTER = 1 << 14  # updates of one device, at most, before its counters are carried to 64 bits
 _AGEING = "fields", "references", "weights", "gain"  # the parts of the state that ageing changes
 TRAIN_BYTES = 1 << 26  # of trains that are held at a time, where samples need several each
+
+
+class _Limit(NamedTuple):
+    """The most pulses for a device from one sample, and what is done with a sample that needs more."""
+
+    slots: int
+    saturate: bool
 
 
 @dataclass
@@ -136,22 +143,23 @@ class PulsedArray:
 
     # Pulses
 
-    def update(self, x: ArrayLike, d: ArrayLike, lr: float, *, slots: int = SLOTS) -> None:
+    def update(self, x: ArrayLike, d: ArrayLike, lr: float, *, slots: int = SLOTS, saturate: bool = False) -> None:
         """Change the weights by ``-lr * x.T @ d`` on average, with stochastic pulse trains, sample by sample.
 
         ``x`` is (samples, inputs) and ``d`` is (samples, outputs). A sample sends a device at most ``slots`` pulses. If
-        it needs more, its whole update is scaled down, and ``clipped`` counts it.
+        it needs more, ``clipped`` counts it, and its whole update is scaled down; or, with ``saturate``, only the
+        entries of ``d`` that are too large.
         """
         x, d = self.samples(x, d, lr)
-        self._update(x, d, lr, slots, np.full(len(x), -1))
+        self._update(x, d, lr, _Limit(slots, bool(saturate)), np.full(len(x), -1))
 
-    def update_and_read(self, x: ArrayLike, d: ArrayLike, lr: float, rows: ArrayLike, *, slots: int = SLOTS) -> Floats:
+    def update_and_read(self, x: ArrayLike, d: ArrayLike, lr: float, rows: ArrayLike, *, slots: int = SLOTS, saturate: bool = False) -> Floats:
         """``update``, with ``read_rows`` of ``rows[i]`` just after sample i, or of none where that is -1."""
         x, d = self.samples(x, d, lr)
         watched = self._rows(rows, lowest=-1)
         if len(watched) != len(x):
             raise ValueError(f"rows must have an entry for each of the {len(x)} samples, got {len(watched)}")
-        seen = self._update(x, d, lr, slots, watched)
+        seen = self._update(x, d, lr, _Limit(slots, bool(saturate)), watched)
         read = watched >= 0
         return self._periphery.read_rows(*((watched, seen) if read.all() else (watched[read], seen[read])))
 
@@ -212,23 +220,24 @@ class PulsedArray:
         self._counts.draws += 1
         return (self._train_seed + self._counts.draws * 0x2545F4914F6CDD1D) % 2**63
 
-    def _update(self, x: Floats, d: Floats, lr: float, slots: int, watched: NDArray[np.int64]) -> Floats:
+    def _update(self, x: Floats, d: Floats, lr: float, limit: _Limit, watched: NDArray[np.int64]) -> Floats:
         """Apply the update, and return each watched row's weights as they were just after its sample."""
-        if not (isinstance(slots, int | np.integer) and 1 <= slots <= MOST_PULSES):
+        slots = limit.slots
+        if not (isinstance(slots, int) and 1 <= slots <= MOST_PULSES):
             raise ValueError(f"slots must be a whole number from 1 to {MOST_PULSES:,}, got {slots!r}")
         gain = float(lr) / self.nominal_step
         if not len(x) or (slots <= SLOTS and len(x) <= 4 * CARRY_AFTER):
-            seen, clipped = self._apply_trains(x, d, gain, int(slots), watched)
+            seen, clipped = self._apply_trains(x, d, gain, limit, watched)
         else:
-            seen, clipped = self._apply_in_parts(x, d, gain, int(slots), watched)
+            seen, clipped = self._apply_in_parts(x, d, gain, limit, watched)
         self._counts.samples += len(x)
         self._counts.clipped += clipped
         return seen
 
     def _apply_trains(
-        self, x: Floats, d: Floats, gain: float, slots: int, watched: NDArray[np.int64]
+        self, x: Floats, d: Floats, gain: float, limit: _Limit, watched: NDArray[np.int64]
     ) -> tuple[Floats, int]:
-        arguments = self._population.response, self._population.cells, x, d, gain, slots, self._draw(), watched
+        arguments = self._population.response, self._population.cells, x, d, gain, *limit, self._draw(), watched
         clipped, sent, seen = launch(pulses.update, *arguments, parallel=x.size + d.size > PARALLEL_LINES)
         if clipped >= trains.NOT_FINITE:
             self._counts.draws -= 1
@@ -237,13 +246,19 @@ class PulsedArray:
         return seen, clipped
 
     def _apply_in_parts(
-        self, x: Floats, d: Floats, gain: float, slots: int, watched: NDArray[np.int64]
+        self, x: Floats, d: Floats, gain: float, limit: _Limit, watched: NDArray[np.int64]
     ) -> tuple[Floats, int]:
         """The kernel's trains have ``SLOTS`` slots, so a longer one is sent as several; and a few samples at a time."""
         refuse_non_finite(x, d)
-        wanted = gain * trains.peaks(x).astype(np.float64) * trains.peaks(d)
+        slots, per_gradient = limit.slots, gain * trains.peaks(x).astype(np.float64)
+        wanted = per_gradient * trains.peaks(d)
         parts = np.ceil(np.clip(wanted, 1, slots) / SLOTS).astype(np.int64)
-        shares = (slots / np.maximum(wanted, slots) / parts).astype(np.float32)
+        if limit.saturate:
+            largest = slots / np.maximum(per_gradient, 1e-30)[:, None]
+            d = (np.clip(d, -largest, largest) / parts[:, None]).astype(np.float32)
+        else:
+            d = (d * (slots / np.maximum(wanted, slots) / parts)[:, None]).astype(np.float32)
+        each_part = limit._replace(slots=min(slots, SLOTS))
         seen = []
         at_once = max(1, min(TRAIN_BYTES // (4 * sum(self.shape)), CARRY_AFTER) // int(parts.max()))
         for first in range(0, len(x), at_once):
@@ -251,7 +266,7 @@ class PulsedArray:
             each, lasts = np.repeat(samples, parts[samples]), np.cumsum(parts[samples]) - 1
             rows = np.full(len(each), -1)
             rows[lasts] = watched[samples]
-            seen.append(self._apply_trains(x[each], d[each] * shares[each, None], gain, min(slots, SLOTS), rows)[0][lasts])
+            seen.append(self._apply_trains(x[each], d[each], gain, each_part, rows)[0][lasts])
         return np.concatenate(seen), int(np.count_nonzero(wanted > slots))
 
     def _pulsed(self, count: int, *, updates: int) -> None:
@@ -317,7 +332,7 @@ class PulsedArray:
 
     @property
     def clipped(self) -> float:
-        """The share of samples whose update was scaled down, since it needed more slots than it had."""
+        """The share of samples whose update fell short, since it needed more slots than it had."""
         return self._counts.clipped / max(self._counts.samples, 1)
 
     def __repr__(self) -> str:

@@ -73,7 +73,7 @@ class TTv2(Transfer, kind="TTv2"):
         signs = np.ones(len(rows), np.float32)
         if self.chop:
             x, signs = buffers.chopped(x, memory["signs"], watched, self._flips(array, transfers, first))
-        readings = fast.update_and_read(x, d, fast_rate, watched, slots=self.slots)
+        readings = fast.update_and_read(x, d, fast_rate, watched, slots=self.slots, saturate=self.saturate)
         memory["elapsed"] += len(x)
 
         per_reading = self.transfer_lr * lr * array.shape[0] * self.every / (self.granularity * fast.nominal_step)

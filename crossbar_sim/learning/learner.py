@@ -53,7 +53,14 @@ class Learner:
     @property
     def weights(self) -> Floats:
         """(inputs, outputs): what the network multiplies by."""
-        return self._summed(lambda array: array.weights)
+        return self.write_weights(np.empty(self.array.shape, np.float32))
+
+    def write_weights(self, out: Floats, scale: float = 1.0) -> Floats:
+        """Put ``scale`` times ``weights`` in ``out``, and return that."""
+        np.multiply(self.array.live_weights, np.float32(scale * self.array.gain), out=out)
+        for factor, other in self.rule.mixed_in(self.memory):
+            out += other.live_weights * np.float32(scale * factor * other.gain)
+        return out
 
     def update(self, x: ArrayLike, d: ArrayLike, lr: float) -> None:
         """Learn from a mini-batch of inputs, (samples, inputs), and of the loss's gradients, (samples, outputs)."""

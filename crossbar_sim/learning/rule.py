@@ -38,17 +38,26 @@ class Rule(Part, ABC):
 
 
 @settings
-class SGD(Rule, kind="SGD"):
-    """Pulsed SGD (Gokmen and Vlasov, 2016): each sample's pulse trains go straight to the array.
+class ByTrains(Rule):
+    """The base of the rules that send stochastic pulse trains.
 
     Parameters
     ----------
     slots
         The most pulses that one sample can send a device.
+    saturate
+        Whether a sample that needs more is clipped in its largest gradients alone, as in AIHWKit. By default it is
+        scaled down as a whole, which keeps its direction.
     """
 
     _: KW_ONLY
     slots: Slots = SLOTS
+    saturate: bool = False
+
+
+@settings
+class SGD(ByTrains, kind="SGD"):
+    """Pulsed SGD (Gokmen and Vlasov, 2016): each sample's trains go straight to the array. See ``ByTrains``."""
 
     def update(self, array: PulsedArray, memory: Memory, x: Floats, d: Floats, lr: float) -> None:
-        array.update(x, d, lr, slots=self.slots)
+        array.update(x, d, lr, slots=self.slots, saturate=self.saturate)

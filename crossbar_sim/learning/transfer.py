@@ -5,14 +5,13 @@ from dataclasses import KW_ONLY
 from pydantic import InstanceOf
 
 from crossbar_sim.devices.pulsed import PulsedDevice
-from crossbar_sim.kernels.pulse_block import SLOTS
 from crossbar_sim.learning.array import PulsedArray
-from crossbar_sim.learning.rule import Memory, Rule, Slots
+from crossbar_sim.learning.rule import ByTrains, Memory
 from crossbar_sim.support.settings import Count, NonNegative, Positive, settings
 
 
 @settings
-class Transfer(Rule):
+class Transfer(ByTrains):
     """The base of ``TikiTaka``, ``TTv2`` and ``AGAD``.
 
     Parameters
@@ -27,8 +26,8 @@ class Transfer(Rule):
         Whether the fast array's references are put at its devices' symmetry points, as these rules assume.
     fast_device
         By default the fast array has the same kind of device as the weights.
-    slots
-        The most pulses that one sample can send a device.
+    slots, saturate
+        As for ``learning.rule.ByTrains``.
     """
 
     _: KW_ONLY
@@ -38,7 +37,6 @@ class Transfer(Rule):
     mixing: NonNegative = 0.0
     zero_shift: bool = True
     fast_device: InstanceOf[PulsedDevice] | None = None
-    slots: Slots = SLOTS
 
     def start(self, array: PulsedArray) -> Memory:
         device = self.fast_device or array.device

@@ -77,10 +77,9 @@ def split(readings: Floats, pulses: NDArray[np.int64], span: float) -> list[Bran
             continue
         corners = _corners(smooth, swing * span)
         rising = np.diff(smooth[corners]) > 0
-        for _ in range(2):
-            for at in range(1, len(corners) - 1):
-                stretch = slice(corners[at - 1], corners[at + 1] + 1)
-                corners[at] = stretch.start + _best_turn(readings[stretch], pulses[stretch], corners[at] - stretch.start)
+        for at in range(1, len(corners) - 1):
+            near = _around(smooth, *corners[at - 1 : at + 2], noise)
+            corners[at] = near.start + _best_turn(readings[near], pulses[near], corners[at] - near.start)
         lengths = np.diff(pulses[corners])
         if lengths.min() >= 0.3 * np.median(lengths):  # noise that adds up also makes swings, but short and uneven ones
             break
@@ -105,6 +104,15 @@ def _corners(values: Floats, swing: float) -> list[int]:
     return [*corners, len(values) - 1]
 
 
+def _around(smooth: Floats, previous: int, extreme: int, following: int, noise: float) -> slice:
+    """The end of the approach to an extreme, and half of the way back. Whole branches can have any shape."""
+    distances = np.abs(smooth[previous : following + 1] - smooth[extreme])
+    before, after = distances[: extreme - previous + 1], distances[extreme - previous :]
+    first = previous + np.flatnonzero(before >= max(0.1 * before.max(), 3 * noise)).max(initial=0)
+    last = extreme + np.argmax(after >= after.max() / 2)
+    return slice(max(previous, int(first) - FEWEST_READINGS), min(following, int(last) + FEWEST_READINGS) + 1)
+
+
 def _best_turn(readings: Floats, pulses: NDArray[np.int64], extreme: int) -> int:
     """Where two exponentials best meet. On a plateau, the ``extreme`` reading may lie anywhere."""
     if len(readings) < 2 * FEWEST_READINGS:
@@ -116,11 +124,7 @@ def _best_turn(readings: Floats, pulses: NDArray[np.int64], extreme: int) -> int
         curves = np.exp(-np.outer(rates, times))
         before = np.minimum(before, _running_misfits(curves, values))
         after = np.minimum(after, _running_misfits(curves[:, ::-1], values[::-1])[::-1])
-    # The turn lies between the points at which the readings are halfway to the extreme.
-    heights = (values - values[extreme]) * np.sign(values[extreme] - values[0])
-    first = np.flatnonzero(heights[:extreme] <= heights[0] / 2).max(initial=0) + 1
-    last = extreme + np.flatnonzero(heights[extreme:] <= heights[-1] / 2).min(initial=len(values) - 1 - extreme)
-    return int(first + np.argmin((before + after)[first : max(last, first + 1)]))
+    return 2 + int(np.argmin((before + after)[2:-2]))
 
 
 def _running_misfits(curves: Floats, values: Floats) -> Floats:

@@ -96,9 +96,9 @@ class _Model:
         return count * math.log(np.mean(residuals**2) + NEGLIGIBLE**2) + 2 * parameters * math.log(count)
 
     def variance(self, readings: _Readings) -> float:
-        """The unit of the variances of ``follow``."""
+        """The unit of the variances of ``follow``. Readings at a bound, which may have no noise, count for little."""
         found = self.follow(readings)
-        return float(np.mean((found.errors**2 / found.variances)[readings.gaps > 0]))
+        return float(np.sum(found.errors**2) / np.sum(found.variances[readings.gaps > 0]))
 
     def steps(self, states: Any) -> Any:
         return np.interp(states, np.linspace(-1, 1, len(self.nodes)), self.nodes)
