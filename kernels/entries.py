@@ -164,7 +164,9 @@ def _rewrite_share(
                     marks[block] = changed[one, block] | changed[other, block]
                 for vector in range(len(vectors)):
                     first = np.uint64(vectors[vector]["column"])
-                    if (marks[first // np.uint64(WIDTH)] | marks[(first + np.uint64(LANES - 1)) // np.uint64(WIDTH)]) & bit:
+                    if (
+                        marks[first // np.uint64(WIDTH)] | marks[(first + np.uint64(LANES - 1)) // np.uint64(WIDTH)]
+                    ) & bit:
                         _store_along(weights, entries, variances, vector * steps + step, step, first)
     return 0
 

@@ -374,7 +374,9 @@ def coincide(
 
 
 @intrinsic
-def apply(typing: Any, response: Any, cells: Any, sent: Any, counts: Any, line: Any, row: Any, block: Any, key: Any) -> Any:
+def apply(
+    typing: Any, response: Any, cells: Any, sent: Any, counts: Any, line: Any, row: Any, block: Any, key: Any
+) -> Any:
     """Give a block's devices their pulses, if any, from a ``line`` of signed ``counts``. ``sent`` is as above."""
 
     def emit(context: Any, b: Any, signature: Any, arguments: Any) -> Any:

@@ -98,8 +98,8 @@ def update(
 ) -> tuple[int, int, Floats]:
     """Apply the trains that ``trains.draw`` gives for ``x`` and ``d``, sample by sample.
 
-    ``watched`` has a row or -1 for each sample. It returns what ``draw`` does, the number of pulses, and for each sample
-    its row's weights just after it. If a sample is not finite, no device is pulsed.
+    ``watched`` has a row or -1 for each sample. It returns what ``draw`` does, the number of pulses, and for each
+    sample its row's weights just after it. If a sample is not finite, no device is pulsed.
     """
     rows, columns = cells.weights.shape
     trains = Trains(

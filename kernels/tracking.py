@@ -36,7 +36,13 @@ def _step(nodes: Floats, state: float) -> tuple[float, float]:
 
 @kernel()
 def track(
-    readings: Floats, pulses: NDArray[np.int64], gains: Floats, nodes: Floats, bound: float, share: float, additive: bool
+    readings: Floats,
+    pulses: NDArray[np.int64],
+    gains: Floats,
+    nodes: Floats,
+    bound: float,
+    share: float,
+    additive: bool,
 ) -> Track:
     """Follow rising curves that are laid end to end. ``pulses`` came before each reading, and a 0 starts a curve.
 

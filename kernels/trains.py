@@ -115,6 +115,6 @@ draw = shared(_draw_share)
 """``draw(threads, (x, d, gain, most, saturate, seed, trains))``, within a kernel, fills ``trains``, which must hold zeros.
 
 Row i and column j then fire together ``gain * |x[i] * d[j]|`` times on average, in as few slots as that needs. It
-returns how many samples would have needed over ``most`` slots, or else ``NOT_FINITE`` or more. Such a sample is
-scaled down as a whole or, with ``saturate``, only in the columns that would fire more than once in a slot.
+returns how many samples would have needed over ``most`` slots, or else ``NOT_FINITE`` or more.
+Such a sample is scaled down as a whole or, with ``saturate``, only in the columns that would fire too often.
 """

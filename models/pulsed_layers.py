@@ -257,7 +257,11 @@ _MIXINS: dict[type, type[PulsedLayer]] = {
     **dict.fromkeys((nn.Conv1d, nn.Conv2d, nn.Conv3d), Conv),
     **dict.fromkeys((nn.ConvTranspose1d, nn.ConvTranspose2d, nn.ConvTranspose3d), ConvTranspose),
 }
-KINDS = tuple(_MIXINS)
+
+
+def can_learn(module: nn.Module) -> bool:
+    """Whether ``module`` is a layer that pulses can teach."""
+    return isinstance(module, tuple(_MIXINS))
 
 
 @functools.cache

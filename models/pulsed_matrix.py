@@ -83,7 +83,13 @@ class PulsedMatrix:
         dimensions = slice(-len(sliding.kernel) - 1, -1)
         axes = []
         for size, output, taps, stride, dilation, (before, _) in zip(
-            shape[dimensions], d.shape[dimensions], sliding.kernel, sliding.stride, sliding.dilation, sliding.padding, strict=True
+            shape[dimensions],
+            d.shape[dimensions],
+            sliding.kernel,
+            sliding.stride,
+            sliding.dilation,
+            sliding.padding,
+            strict=True,
         ):
             axis = overlap.Axis(output, taps, stride, before, 0, dilation)
             axes.append(axis._replace(output_padding=size - axis.output))
@@ -94,7 +100,9 @@ class PulsedMatrix:
         if not d.size:
             return
         if self.convolution.kernel:
-            grouped = self.convolution.replace(groups=len(self.learners)) if len(self.learners) > 1 else self.convolution
+            grouped = (
+                self.convolution.replace(groups=len(self.learners)) if len(self.learners) > 1 else self.convolution
+            )
             x = np.concatenate(list(grouped.patches(x, samples=d.size)))
         else:
             x = x.copy()  # its owner may fill it anew before the step

@@ -4,7 +4,7 @@ import math
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -96,9 +96,8 @@ def on_chip(
     return net.train()
 
 
-def _mix_in(module: nn.Module) -> PulsedLayer:
-    module.__class__ = pulsed_layers.pulsed_class(type(module))
-    assert isinstance(module, PulsedLayer)
+def _mix_in(module: Any) -> PulsedLayer:
+    registry.recast(module, pulsed_layers.pulsed_class)
     return module
 
 
@@ -107,7 +106,8 @@ def _chosen(net: nn.Module, kept: set[nn.Module]) -> dict[str, nn.Module]:
     modules = {name: module for name, module in net.named_modules() if module not in kept}
     # Attention multiplies by the weight of its output projection without calling that layer.
     inner = {module.out_proj for module in modules.values() if isinstance(module, nn.MultiheadAttention)}
-    chosen = {name: one for name, one in modules.items() if isinstance(one, pulsed_layers.KINDS) and one not in inner}
+    candidates = {name: one for name, one in modules.items() if registry.convertible(one) and one not in inner}
+    chosen = {name: one for name, one in candidates.items() if pulsed_layers.can_learn(one)}
     if not chosen:
         raise ValueError(f"this {type(net).__name__} has no linear or convolutional layer to put on a chip")
     owners = Counter(id(module._parameters.get("weight")) for module in chosen.values())
@@ -121,8 +121,9 @@ def _chosen(net: nn.Module, kept: set[nn.Module]) -> dict[str, nn.Module]:
             module.activation_relu_or_gelu = 0
         elif isinstance(module, nn.TransformerEncoder):
             module.use_nested_tensor = False
-    if left := [name for name, one in modules.items() if registry.convertible(one) and name not in chosen and one not in inner]:
-        message = f"left digital: {', '.join(left[:8])}{', ...' * (len(left) > 8)}. Only linear layers and convolutions learn by pulses"
+    if left := [name for name in candidates if name not in chosen]:
+        listed = ", ".join(left[:8]) + ", ..." * (len(left) > 8)
+        message = f"left digital: {listed}. Only linear layers and convolutions learn by pulses"
         warnings.warn(message, DigitalWarning, stacklevel=4)
     return chosen
 
@@ -131,8 +132,8 @@ def _warn_if_beyond_range(name: str, matrix: np.ndarray, device: PulsedDevice, s
     beyond = np.mean((matrix < device.w_min) | (matrix > device.w_max))
     if beyond > BEYOND_RANGE:
         enough = scale * max(matrix.max() / device.w_max, matrix.min() / device.w_min)
-        message = f"{beyond:.0%} of the weights of {name!r} lie beyond the device's range. weight_scale={enough:.3g} holds them"
-        warnings.warn(message, ClippingWarning, stacklevel=4)
+        message = f"{beyond:.0%} of the weights of {name!r} lie beyond the device's range"
+        warnings.warn(f"{message}. weight_scale={enough:.3g} holds them", ClippingWarning, stacklevel=4)
 
 
 def learns(net: nn.Module) -> bool:
@@ -162,7 +163,7 @@ def pulsed_arrays(net: nn.Module) -> dict[str, PulsedArray]:
 
 
 def pulse_counts(net: nn.Module) -> "pd.DataFrame":
-    """A row for each array: its pulses and their joules, the most that one device took, and its share of clipped updates."""
+    """For each array: its pulses, the most that one device took, their joules, and its share of clipped samples."""
     import pandas as pd
 
     rows = {}
@@ -198,7 +199,7 @@ def restored(model: nn.Module, names: Iterable[str], state: Mapping[str, Tensor]
     """``model``, changed in place into the network that has this ``state_dict`` and these pulsed layers."""
     for name in names:
         module = model.get_submodule(name)
-        if not isinstance(module, pulsed_layers.KINDS):
+        if not pulsed_layers.can_learn(module):
             raise RuntimeError(f"its {name} is a {type(module).__name__}")
         stored = part(state, f"{name}.pulsed".removeprefix("."))
         _mix_in(module).load(PulsedMatrix.from_state(name, {key: value.numpy() for key, value in stored.items()}))

@@ -24,7 +24,12 @@ def learn(
     ] = None,
     rule: Annotated[
         list[str] | None,
-        Option("--rule", "--rules", help="sgd, tiki-taka, ttv2, agad or mixed-precision. Repeat it, or use commas.", show_default="all"),
+        Option(
+            "--rule",
+            "--rules",
+            help="sgd, tiki-taka, ttv2, agad or mixed-precision. Repeat it, or use commas.",
+            show_default="all",
+        ),
     ] = None,
     out: Annotated[Path, Option(help="Folder for the results. Other settings get a new subfolder.")] = Path(
         "results/learn"
@@ -41,7 +46,9 @@ def learn(
     lr: Annotated[float | None, Option(help="The first learning rate.", show_default="0.4, or 0.03 for LeNet")] = None,
     seeds: Annotated[int | None, Option(help="Runs of each rule.", show_default="1")] = None,
     seed: Annotated[int | None, Option(help="Fixes all runs.", show_default="0")] = None,
-    weight_scale: Annotated[float | None, Option(help="The weight for a device's state of 1.", show_default="1")] = None,
+    weight_scale: Annotated[
+        float | None, Option(help="The weight for a device's state of 1.", show_default="1")
+    ] = None,
     hardware: Annotated[Path | None, Option(help="A Hardware as TOML, for its converters, tiles and noise.")] = None,
     volts: Annotated[
         list[float] | None, Option(help="For a model of switching: the pulses' size. Give it twice for up and down.")
@@ -103,7 +110,10 @@ def _device(name: str, volts: Any, seconds: Any) -> "PulsedDevice":
     elif path.suffix.lower() in (".csv", ".tsv", ".txt", ".dat", ".xls", ".xlsx", ".lvm"):
         raise ValueError(f"{path} holds measurements. Make a device of them first:\n  crossbar-sim pulses {path}")
     else:
-        has_kind = any(line.lstrip(b"\xef\xbb\xbf ").startswith(b"kind") for line in path.read_bytes().split(b"\n[")[0].splitlines())
+        has_kind = any(
+            line.lstrip(b"\xef\xbb\xbf ").startswith(b"kind")
+            for line in path.read_bytes().split(b"\n[")[0].splitlines()
+        )
         found = (Part if has_kind else PulsedDevice).load(path)
     if not isinstance(found, PulsedDevice):
         return PulsedDevice.from_switching(found.device if isinstance(found, Hardware) else found, volts, seconds)

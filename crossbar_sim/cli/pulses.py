@@ -67,17 +67,24 @@ def _print_figures(result: "PulseImport") -> None:
     else:
         print("Jump tables, up and down.\n")
     low, high = 1e6 / device.r_off, 1e6 / device.r_on
-    point = "none within the window"
+    point, where = "none within the window", "its middle"
     if device.has_symmetry_point:
+        where = "the symmetry point"
         point = f"{(device.symmetry_point + 1) / 2:.1%} of the window"
         point += f", {1e6 * device.conductance(device.symmetry_point):.4g} uS" * known
     lines = {
-        "States": f"{device.states:,.1f}: the window over the step at {'the symmetry point' if device.has_symmetry_point else 'its middle'}",
+        "States": f"{device.states:,.1f}: the window over the step at {where}",
         "On/off ratio": f"{high / low:.4g}, from {low:.4g} to {high:.4g} uS" if known else "unknown, without a unit",
     }
     for name, direction in ("up", result.up), ("down", result.down):
-        scale = f" (A = {direction.pulses / direction.nonlinearity:.4g} pulses)" if abs(direction.nonlinearity) > 0.005 else ""
-        lines[f"Nonlinearity {name}"] = f"{round(direction.nonlinearity, 2) + 0.0:.2f} over {direction.pulses:,} pulses{scale}"
+        scale = (
+            f" (A = {direction.pulses / direction.nonlinearity:.4g} pulses)"
+            if abs(direction.nonlinearity) > 0.005
+            else ""
+        )
+        lines[f"Nonlinearity {name}"] = (
+            f"{round(direction.nonlinearity, 2) + 0.0:.2f} over {direction.pulses:,} pulses{scale}"
+        )
     lines |= {"Symmetry point": point, "Pulse noise": f"{result.pulse_noise:.1%} of a step"}
     if branches:
         lines["Write noise"] = f"{device.write_noise * device.step / 2:.2%} of the window, with the noise of reading"

@@ -40,7 +40,9 @@ class Jumps(Part, kind="Jumps"):
             raise ValueError("a jump table needs at least two different quantiles")
         if (falls := np.flatnonzero(np.diff(quantiles) < 0)).size:
             at = falls[0]
-            raise ValueError(f"the quantiles must rise, but number {at + 2} falls from {quantiles[at]:g} to {quantiles[at + 1]:g}")
+            raise ValueError(
+                f"the quantiles must rise, but number {at + 2} falls from {quantiles[at]:g} to {quantiles[at + 1]:g}"
+            )
         if len(self.changes) != len(quantiles) or {len(row) for row in self.changes} != {len(bins)}:
             raise ValueError(f"the changes must be {len(quantiles)} rows, one for each quantile, of {len(bins)} each")
         changes = np.array(self.changes)
@@ -62,7 +64,7 @@ class Jumps(Part, kind="Jumps"):
 
 @settings
 class JumpTable(StepShape, kind="JumpTable"):
-    """Each pulse draws its step from a table. ``PulsedDevice.from_jumps`` makes the device that has just these steps."""
+    """Each pulse draws its step from a table. ``PulsedDevice.from_jumps`` makes the device with just these steps."""
 
     up: InstanceOf[Jumps]
     down: InstanceOf[Jumps]

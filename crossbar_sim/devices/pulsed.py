@@ -10,7 +10,7 @@ from pydantic import Field, InstanceOf
 from crossbar_sim.devices import pulsed_presets, pulsed_switching
 from crossbar_sim.devices.jumps import Jumps, JumpTable
 from crossbar_sim.devices.steps import ConstantStep, Floats, Law, PiecewiseStep, StepShape
-from crossbar_sim.devices.switching import SwitchingDevice
+from crossbar_sim.devices.base import Device
 from crossbar_sim.support import checks
 from crossbar_sim.support.settings import Fraction, Negative, NonNegative, Part, Positive, settings
 
@@ -103,7 +103,9 @@ class PulsedDevice(Part, kind="PulsedDevice"):
         steps = self.mean_steps(np.linspace(self.w_min, self.w_max, 201))
         for name, sizes in zip(("up", "down"), steps, strict=True):
             if not sizes.max() > 0:
-                raise ValueError(f"with this shape, pulses never move the device {name}: learning needs both polarities")
+                raise ValueError(
+                    f"with this shape, pulses never move the device {name}: learning needs both polarities"
+                )
         if not self.nominal_step > 0:
             raise ValueError("with this shape, pulses do not move the device at its reference. Give an assumed_step")
 
@@ -125,7 +127,7 @@ class PulsedDevice(Part, kind="PulsedDevice"):
     @classmethod
     def from_switching(
         cls,
-        device: SwitchingDevice,
+        device: Device,
         volts: float | tuple[float, float] | None = None,
         seconds: float | tuple[float, float] | None = None,
         **changes: Any,
@@ -142,7 +144,13 @@ class PulsedDevice(Part, kind="PulsedDevice"):
         found = pulsed_switching.respond(device, volts, seconds)
         step = float(found.steps.mean())
         up, down = (tuple(nodes) for nodes in (found.steps / step).tolist())
-        own = {"step": step, "r_on": device.r_on, "r_off": device.r_off, "volts": found.volts, "seconds": found.seconds}
+        own: dict[str, Any] = {
+            "step": step,
+            "r_on": device.r_on,
+            "r_off": device.r_off,
+            "volts": found.volts,
+            "seconds": found.seconds,
+        }
         return cls(PiecewiseStep(up, down), **own | changes)
 
     @property

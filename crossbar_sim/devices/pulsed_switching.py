@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from crossbar_sim.devices.base import Device
 from crossbar_sim.devices.switching import Floats, SwitchingDevice
 from crossbar_sim.support import checks
 
@@ -23,7 +24,7 @@ class Steps(NamedTuple):
     seconds: Pair
 
 
-def respond(device: SwitchingDevice, volts: float | Pair | None, seconds: float | Pair | None) -> Steps:
+def respond(device: Device, volts: float | Pair | None, seconds: float | Pair | None) -> Steps:
     """Pulse ``device`` once each way, from conductances that are equally spaced over its window."""
     if not isinstance(device, SwitchingDevice):
         raise ValueError(f"a {type(device).__name__} has no model of switching, so pulses cannot be simulated on it")
@@ -55,7 +56,8 @@ def respond(device: SwitchingDevice, volts: float | Pair | None, seconds: float 
             problem = "hardly moves the device" if step < DEFAULT_STEP else "takes the device straight to its bound"
             raise ValueError(
                 f"one {name} pulse of {width:.3g} s {problem}. Give `seconds` a width for each direction: "
-                f"{suitable[0]:.3g} s up and {suitable[1]:.3g} s down each move it by {DEFAULT_STEP / 2:.1%} of its window"
+                f"{suitable[0]:.3g} s up and {suitable[1]:.3g} s down each move it by "
+                f"{DEFAULT_STEP / 2:.1%} of its window"
             )
     return Steps(steps, (float(sizes[0]), float(sizes[1])), (float(widths[0]), float(widths[1])))
 
@@ -64,5 +66,5 @@ def each_way(name: str, given: ArrayLike) -> Floats:
     """One number or two, as one for up and one for down."""
     values = checks.finite(name, given).ravel()
     if len(values) not in (1, 2):
-        raise ValueError(f"`{name}` must be one number, or one for up and one for down, got {given}")
+        raise ValueError(f"`{name}` must be one number, or one for up and one for down, got {given!r}")
     return np.resize(values, 2)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, astuple
+from dataclasses import astuple, dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -153,7 +153,9 @@ class PulsedArray:
         x, d = self.samples(x, d, lr)
         self._update(x, d, lr, _Limit(slots, bool(saturate)), np.full(len(x), -1))
 
-    def update_and_read(self, x: ArrayLike, d: ArrayLike, lr: float, rows: ArrayLike, *, slots: int = SLOTS, saturate: bool = False) -> Floats:
+    def update_and_read(
+        self, x: ArrayLike, d: ArrayLike, lr: float, rows: ArrayLike, *, slots: int = SLOTS, saturate: bool = False
+    ) -> Floats:
         """``update``, with ``read_rows`` of ``rows[i]`` just after sample i, or of none where that is -1."""
         x, d = self.samples(x, d, lr)
         watched = self._rows(rows, lowest=-1)
@@ -212,7 +214,7 @@ class PulsedArray:
     def _rows(self, rows: ArrayLike, lowest: int = 0) -> NDArray[np.int64]:
         chosen = np.asarray(rows).ravel()
         if chosen.size and (chosen.dtype.kind not in "iu" or chosen.min() < lowest or chosen.max() >= self.shape[0]):
-            raise ValueError(f"rows must be whole numbers from {lowest} to {self.shape[0] - 1}, got {rows}")
+            raise ValueError(f"rows must be whole numbers from {lowest} to {self.shape[0] - 1}, got {rows!r}")
         return chosen.astype(np.int64)
 
     def _draw(self) -> int:

@@ -106,8 +106,8 @@ class TTv2(Transfer, kind="TTv2"):
 class AGAD(TTv2, kind="AGAD"):
     """``TTv2`` that finds the fast array's zero digitally, and so needs no reference at the symmetry point.
 
-    Each input's sign flips after every ``1 / chop`` reads of its row. Readings count from their running mean at the last
-    flip. The weights are left alone until the first.
+    Each input's sign flips after every ``1 / chop`` reads of its row. Readings count from their running mean at the
+    last flip. The weights are left alone until the first.
     """
 
     _: KW_ONLY

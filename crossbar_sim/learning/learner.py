@@ -113,7 +113,10 @@ class Learner:
         with storage.description("learner", state) as fields:
             arrays = {name: PulsedArray.from_state(part(state, name)) for name in fields["arrays"]}
             learner = cls(arrays.pop(OWN), rule or Rule.from_table(fields["rule"]))
-            kept = {name: one.item() if name in fields["numbers"] else one.copy() for name, one in part(state, "memory").items()}
+            kept = {
+                name: one.item() if name in fields["numbers"] else one.copy()
+                for name, one in part(state, "memory").items()
+            }
             for name, fresh in learner.memory.items():
                 stored = (arrays | kept)[name]
                 if getattr(stored, "shape", ()) != getattr(fresh, "shape", ()):
@@ -125,7 +128,7 @@ class Learner:
         return pickles.restore, ("learner", self.state(), self.rule)
 
 
-def part(state: Mapping[str, NDArray], name: str) -> storage.Arrays:
+def part(state: Mapping[str, Any], name: str) -> dict[str, Any]:
     """The entries of ``state`` that lie under ``name``."""
     return {key.removeprefix(f"{name}."): state[key] for key in state if key.startswith(f"{name}.")}
 

@@ -53,7 +53,9 @@ class Periphery:
 
         device, limit = population.device, population.largest_weight()
         references = np.maximum(device.conductance(population.references), 0)
-        relative = chip.affected(np.array([references, references]), Stage.READ, hardware, population.seed).read_variance
+        relative = chip.affected(
+            np.array([references, references]), Stage.READ, hardware, population.seed
+        ).read_variance
         noise = PairNoise.of(relative, references / device.siemens_per_weight, limit) if np.any(relative) else None
         self._circuit = Circuit(hardware, population.seed, limit, noise)
 
@@ -70,7 +72,9 @@ class Periphery:
             return False
         tile_columns = columns * -(-rows // self._circuit.hardware.tile[0])
         travel = self._pulses * self.population.device.step / tile_columns
-        return rows * columns <= SMALL or self._changes >= RANGE_PERIOD or travel > (HEADROOM - 1) * self.ranges[FORWARD]
+        return (
+            rows * columns <= SMALL or self._changes >= RANGE_PERIOD or travel > (HEADROOM - 1) * self.ranges[FORWARD]
+        )
 
     def _follow_weights(self) -> None:
         """Change any range that the weights could now exceed, or that is over twice what they need."""

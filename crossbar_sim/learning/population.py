@@ -61,7 +61,9 @@ class Population:
         self._joules = float(per_siemens.max() / device.r_on)  # the unit of the field ENERGY
         law = device.law
         # The devices' own slopes are factors on these, so a slope that varies around 0 is taken as one spread.
-        slopes = np.where(law.slopes, law.slopes, np.multiply(law.slope_spreads, [-1, 1 - 2 * (law.kind == pulse_block.SOFT)]))
+        slopes = np.where(
+            law.slopes, law.slopes, np.multiply(law.slope_spreads, [-1, 1 - 2 * (law.kind == pulse_block.SOFT)])
+        )
         self.response = Response(
             kind=law.kind,
             nominal=records(
@@ -120,7 +122,7 @@ class Population:
         device = self.device
         high = np.abs(1 + self._scatter("high", device.w_max_spread))
         low = np.abs(1 + self._scatter("low", device.w_min_spread))
-        open_circuit = -device.conductance(0) / device.siemens_per_weight / device.w_min
+        open_circuit = -float(device.conductance(0)) / device.siemens_per_weight / device.w_min
         return np.maximum([high, np.minimum(low, max(0.995 * open_circuit, 1))], NARROWEST)  # rounding stays within it
 
     def _slope_factors(self) -> NDArray[np.float64]:
@@ -218,7 +220,9 @@ class Population:
 
     def show_states(self) -> None:
         """Work out from the states what reads see, with fresh write noise."""
-        noise = np.clip(self._scatter("write noise", 1.0), -WRITE_SIGMAS, WRITE_SIGMAS) if self.device.write_noise else 0
+        noise = (
+            np.clip(self._scatter("write noise", 1.0), -WRITE_SIGMAS, WRITE_SIGMAS) if self.device.write_noise else 0
+        )
         self.weights[...] = self.states - self.references + self.response.write_noise * noise * ~self.stuck
         self.cells.changed[...] = 255
 

@@ -9,17 +9,20 @@ from crossbar_sim.learning.rule import Memory
 from crossbar_sim.learning.transfer import Transfer
 from crossbar_sim.support.settings import Count, settings
 
+SWEEP = 64  # transfers in which all rows are visited by default
+
 
 @settings
 class TikiTaka(Transfer, kind="TikiTaka"):
     """Gradients go to a fast array, at the rate ``fast_lr * lr``. It forgets them by its own asymmetry.
 
     After ``every`` mini-batches its next ``rows`` rows are read, and pulse trains add ``transfer_lr * lr`` times each
-    reading to the same row of the weights. The other parameters are those of ``learning.transfer.Transfer``.
+    reading to the same row of the weights. By default ``rows`` is one in 64, so that a wide layer learns as fast as a
+    narrow one. The other parameters are those of ``learning.transfer.Transfer``.
     """
 
     _: KW_ONLY
-    rows: Count = 1
+    rows: Count | None = None
 
     def update(self, array: PulsedArray, memory: Memory, x: Floats, d: Floats, lr: float) -> None:
         fast = memory["fast"]
@@ -27,7 +30,7 @@ class TikiTaka(Transfer, kind="TikiTaka"):
         transfers, since = divmod(memory["elapsed"], self.every)
         memory["elapsed"] += 1
         if since == self.every - 1:
-            count = min(self.rows, array.shape[0])
+            count = min(self.rows or -(-array.shape[0] // SWEEP), array.shape[0])
             rows = np.arange(transfers * count, (transfers + 1) * count) % array.shape[0]
             drives = np.zeros((count, array.shape[0]), np.float32)
             drives[np.arange(count), rows] = -1  # an update goes against its gradient, but this must follow the reading

@@ -8,6 +8,10 @@ from .fitting import fit_vteam as fit_vteam
 from .level_files import read_levels as read_levels
 from .level_import import LevelImport as LevelImport
 from .level_import import import_levels as import_levels
+from .pulse_curves import PulseCurves as PulseCurves
+from .pulse_files import read_pulses as read_pulses
+from .pulse_import import PulseImport as PulseImport
+from .pulse_import import import_pulses as import_pulses
 from .sweep_files import read_sweep as read_sweep
 from .sweep_import import SweepImport as SweepImport
 from .sweep_import import import_sweep as import_sweep
@@ -15,7 +19,3 @@ from .sweeps import Sweep as Sweep
 from .tables import Table as Table
 from .tables import read_table as read_table
 from .tables import read_tables as read_tables
-from .pulse_curves import PulseCurves as PulseCurves
-from .pulse_files import read_pulses as read_pulses
-from .pulse_import import PulseImport as PulseImport
-from .pulse_import import import_pulses as import_pulses

@@ -56,7 +56,9 @@ def read_jumps(tables: list[Table], siemens: float) -> JumpTable:
         if mean == 0:
             raise ValueError(f"{table.source}: the conductance does not move, since the changes are 0 on average")
         if bool(mean > 0) in found:
-            raise ValueError(f"{table.source} is a second table that goes {'up' if mean > 0 else 'down'}: give one each way")
+            raise ValueError(
+                f"{table.source} is a second table that goes {'up' if mean > 0 else 'down'}: give one each way"
+            )
         found[bool(mean > 0)] = jumps
     if len(found) == 1:
         have, lack = ("up", "down") if True in found else ("down", "up")

@@ -128,7 +128,7 @@ def _best_turn(readings: Floats, pulses: NDArray[np.int64], extreme: int) -> int
 
 
 def _running_misfits(curves: Floats, values: Floats) -> Floats:
-    """For the values up to each index, the least sum of squares that a constant plus any multiple of one curve leaves."""
+    """Up to each index, the least sum of squares that a constant plus any multiple of one curve leaves."""
     counts = np.arange(1, len(values) + 1)
     curves = curves - curves[:, :1]
     sums, value_sums = curves.cumsum(axis=1), values.cumsum()

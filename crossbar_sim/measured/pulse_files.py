@@ -88,7 +88,9 @@ def _with_pulses(tables: list[Table], intake: Intake) -> list[Table]:
     books = {each.path for each in counting}
     kept = [each for each in tables if each.path not in books or any(each is one for one in counting)]
     if len(kept) < len(tables):
-        intake.notes.append(f"Only the sheets that count pulses are used: {', '.join(repr(each.sheet) for each in counting[:8])}.")
+        intake.notes.append(
+            f"Only the sheets that count pulses are used: {', '.join(repr(each.sheet) for each in counting[:8])}."
+        )
     return kept
 
 
@@ -129,21 +131,24 @@ class _Reader:
 
     def _unit(self, table: Table, column: int, pooled: Floats) -> Unit | None:
         heading = table.heading(column)
-        says_normalised = _NORMALISED.fullmatch(heading.unit) or any(map(_NORMALISED.fullmatch, heading.words))
-        if _NORMALISED.fullmatch(self.unit or "") or (says_normalised and self.unit is None):
-            if not pulse_columns.is_resistance(table, column):
+        if not pulse_columns.is_resistance(table, column):
+            stated = [self.unit] if self.unit else [heading.unit, *heading.words]
+            if any(map(_NORMALISED.fullmatch, stated)):
                 return NORMALISED
-        elif self.unit is None and not heading.unit and not table.si and len(pooled):
-            if heading.quantity is not CURRENT and not pulse_columns.is_resistance(table, column):
-                if np.mean(pooled < 0) > 0.1 and np.mean(pooled > 0) > 0.1:
-                    return NORMALISED
-                if 0 < pooled.max() < SURELY_SIEMENS:
-                    self.intake.assumed["conductances in S"] = None
-                    return Unit(1.0, "S")
-                if abs(pooled.min()) < 0.05 and abs(pooled.max() - 1) < 0.05:
-                    return NORMALISED
+            open_unit = not (self.unit or heading.unit or table.si or heading.quantity is CURRENT)
+            if open_unit and len(pooled) and (evident := self._evident_unit(pooled)):
+                return evident
         quantities = (CURRENT, READING) if heading.quantity is CURRENT else (READING, CURRENT)
         return self.intake.unit(table, column, quantities, self.unit, "unit")
+
+    def _evident_unit(self, readings: Floats) -> Unit | None:
+        """The unit of readings that state none, if their sizes leave no doubt that they follow the conductance."""
+        if min(np.mean(readings < 0), np.mean(readings > 0)) > 0.1:
+            return NORMALISED
+        if 0 < readings.max() < SURELY_SIEMENS:
+            self.intake.assumed["conductances in S"] = None
+            return Unit(1.0, "S")
+        return NORMALISED if abs(readings.min()) < 0.05 and abs(readings.max() - 1) < 0.05 else None
 
     def _values(self, table: Table, column: int, pooled: Floats, found: Found) -> Floats | None:
         """A column in siemens or in no unit, with NaN where it has no good reading. None if something must be asked."""
@@ -223,7 +228,9 @@ def _branches(source: str, traces: list[_Trace], notes: list[str]) -> list[Branc
     if not moving:
         longest = max((len(readings) for trace in traces for readings, _ in trace.pieces), default=0)
         if longest < FEWEST_READINGS:
-            raise ValueError(f"{source}: a curve needs at least {FEWEST_READINGS} readings each way, but none has over {longest}")
+            raise ValueError(
+                f"{source}: a curve needs at least {FEWEST_READINGS} readings each way, but none has over {longest}"
+            )
         raise ValueError(
             f"{still[0].name}: the curve does not move. Its readings change by under 1%, or by no more than their "
             "noise, or jump back and forth"
@@ -237,9 +244,13 @@ def _branches(source: str, traces: list[_Trace], notes: list[str]) -> list[Branc
             f"the pulses that take it {lack} as well, in the order in which they were applied"
         )
     if still:
-        notes.append(f"Left out {len(still):,} of {len(traces):,} curves for not moving, the first being {still[0].name}.")
+        notes.append(
+            f"Left out {len(still):,} of {len(traces):,} curves for not moving, the first being {still[0].name}."
+        )
     numbers = _device_numbers(moving)
-    return [branch._replace(device=number) for number, (_, found) in zip(numbers, moving, strict=True) for branch in found]
+    return [
+        branch._replace(device=number) for number, (_, found) in zip(numbers, moving, strict=True) for branch in found
+    ]
 
 
 def _device_numbers(moving: list[tuple[_Trace, list[Branch]]]) -> list[int]:

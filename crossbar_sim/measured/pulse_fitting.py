@@ -50,7 +50,9 @@ class _Readings(NamedTuple):
         for branch in branches:
             stride = max(1, min(_halfway(branch), len(branch.readings) // 2) // READINGS_TO_HALFWAY)
             for first in range(0, stride, -(-stride // MOST_COPIES)):
-                copies.append(branch._replace(readings=branch.readings[first::stride], pulses=branch.pulses[first::stride]))
+                copies.append(
+                    branch._replace(readings=branch.readings[first::stride], pulses=branch.pulses[first::stride])
+                )
         return cls.of(copies, windows)._replace(copies=len(copies) / len(branches))
 
     @classmethod
@@ -103,14 +105,14 @@ class _Model:
     def steps(self, states: Any) -> Any:
         return np.interp(states, np.linspace(-1, 1, len(self.nodes)), self.nodes)
 
-    def fitted(self, readings: _Readings) -> Self:
+    def fitted(self, readings: _Readings) -> "_Model":
         """The best model with as many nodes, starting from this one."""
         straight, bounded = len(self.nodes) == 2, self.bound < UNBOUNDED
         unit = float(self.nodes.max())
         # A line is given by its start and its middle, which must both move forwards. Its end need not.
         steps = (self.steps([-1, 0]) if straight else self.nodes) / unit
 
-        def model(values: Floats) -> Self:
+        def model(values: Floats) -> "_Model":
             odds, bound, *rest = values
             nodes = unit * np.array([rest[0], 2 * rest[1] - rest[0]] if straight else rest)
             return replace(self, nodes=nodes, share=float(special.expit(odds)), bound=bound if bounded else UNBOUNDED)
@@ -168,7 +170,7 @@ def _best(readings: _Readings, start: _Model) -> _Model:
 
 
 def _windows(branches: list[Branch], states: list[Floats], noise: float) -> Floats:
-    """Each device's window, from the ``states`` along each branch. 
+    """Each device's window, from the ``states`` along each branch.
 
     Where up and down end within twice the ``noise`` of each other, in half windows, they are taken to agree.
     """
@@ -215,7 +217,9 @@ def fit_pulses(branches: list[Branch], *, normalised: bool) -> Fitted:
 
 
 def _reading_noise(models: list[_Model], readings: list[_Readings]) -> float:
-    return math.sqrt(np.mean([(1 - model.share) * model.variance(each) for model, each in zip(models, readings, strict=True)]))
+    return math.sqrt(
+        np.mean([(1 - model.share) * model.variance(each) for model, each in zip(models, readings, strict=True)])
+    )
 
 
 def _tracked_windows(sides: list[list[Branch]], readings: list[_Readings], models: list[_Model], old: Floats) -> Floats:
@@ -258,7 +262,15 @@ def _spreads(models: list[_Model], windows: Floats) -> dict[str, Any]:
     if len(windows) == 1:
         return {}
     widths, middles = np.ptp(windows, axis=1), _middles(models)
-    up, down = (model.gains * widths / widths.mean() * middle / middles.max() for model, middle in zip(models, middles, strict=True))
+    up, down = (
+        model.gains * widths / widths.mean() * middle / middles.max()
+        for model, middle in zip(models, middles, strict=True)
+    )
     low, high = 2 * windows.T / widths.mean()
-    varying = {"step_spread": (up + down) / 2, "asymmetry_spread": (up - down) / 2, "w_min_spread": low, "w_max_spread": high}
+    varying = {
+        "step_spread": (up + down) / 2,
+        "asymmetry_spread": (up - down) / 2,
+        "w_min_spread": low,
+        "w_max_spread": high,
+    }
     return {name: min(round(float(values.std(ddof=1)), 4), 2.0) for name, values in varying.items()}

@@ -18,7 +18,7 @@ LONGEST = 100_000  # pulses in which a jump table is followed across its window
 
 
 class Direction(NamedTuple):
-    """One polarity. Its curve is ``1 - exp(-nonlinearity * n / pulses)`` after n pulses, apart from scale and offset."""
+    """One polarity. After n pulses it has moved in proportion to ``1 - exp(-nonlinearity * n / pulses)``."""
 
     pulses: int  # in a typical branch
     nonlinearity: float
@@ -127,12 +127,14 @@ def import_pulses(curves: PulseCurves, **changes: Any) -> PulseImport:
     else:
         device, windows = fit_pulses(curves.branches, normalised=curves.normalised)
         lengths = [[np.ptp(each.pulses) for each in curves.branches if each.up == way] for way in (True, False)]
-        up, down = (_direction(device, way, round(np.median(own))) for way, own in zip((True, False), lengths, strict=True))
+        up, down = (
+            _direction(device, way, round(np.median(own))) for way, own in zip((True, False), lengths, strict=True)
+        )
         errors = np.concatenate([each.readings - _model(device, windows, each) for each in curves.branches])
         error = math.sqrt(np.mean(errors**2)) / float(np.ptp(windows.mean(axis=0)))
         notes += _notes_on_fit(curves, device, windows, error)
     if not device.has_symmetry_point:
-        notes.append("Up and down steps are nowhere equal within the window. Of the Tiki-Taka rules, only AGAD allows for that.")
+        notes.append("Up and down steps are nowhere equal within the window, which Tiki-Taka and TTv2 rely on.")
     if not {"volts", "seconds"} <= changes.keys():
         notes.append("Energies are for pulses of 1 V and 100 ns, as far as `volts` and `seconds` do not say otherwise.")
     return PulseImport(curves, device.replace(**changes), windows, up, down, error, notes)

@@ -32,7 +32,15 @@ def _draw_curves(axes: Axes, result: PulseImport, scale: float) -> None:
         drawn = branches[:: 1 + len(branches) // MOST_BRANCHES]
         for number, branch in enumerate(drawn):
             pulses, label = first + branch.pulses - branch.pulses[0], f"measured, {NAMES[up]}" * (number == 0)
-            axes.plot(pulses, scale * branch.readings, ".", ms=4, color=COLORS[up], alpha=max(0.15, 0.8 / len(drawn) ** 0.5), label=label)
+            axes.plot(
+                pulses,
+                scale * branch.readings,
+                ".",
+                ms=4,
+                color=COLORS[up],
+                alpha=max(0.15, 0.8 / len(drawn) ** 0.5),
+                label=label,
+            )
         sign = 1 if up else -1
         states = result.device.response(np.full(direction.pulses, sign), -sign)
         axes.plot(first + np.arange(len(states)), scale * result.reading(states), "k", lw=1.3, label="model" * (not up))
@@ -63,8 +71,12 @@ def _measured_steps(result: PulseImport, up: bool) -> np.ndarray:
     branches = [branch for branch in result.curves.branches if branch.up == up]
     points = []
     for branch in branches[:: 1 + len(branches) // MOST_BRANCHES]:
-        runs = np.array_split(np.arange(len(branch.readings)), len(branch.readings) if len(branch.readings) < 70 else 20)
-        readings, pulses = (np.array([values[run].mean() for run in runs]) for values in (branch.readings, branch.pulses))
+        runs = np.array_split(
+            np.arange(len(branch.readings)), len(branch.readings) if len(branch.readings) < 70 else 20
+        )
+        readings, pulses = (
+            np.array([values[run].mean() for run in runs]) for values in (branch.readings, branch.pulses)
+        )
         starts = readings[:-1] if len(runs) == len(branch.readings) else (readings[:-1] + readings[1:]) / 2
         points.append([starts, np.diff(readings) / np.diff(pulses)])
     return np.concatenate(points, axis=1)

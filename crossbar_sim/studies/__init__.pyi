@@ -1,5 +1,8 @@
 from .evaluation import Evaluation as Evaluation
 from .evaluation import evaluate as evaluate
+from .learning_curves import LearningCurves as LearningCurves
+from .learning_curves import learn as learn
+from .lessons import Lesson as Lesson
 from .reference import reference_accuracy as reference_accuracy
 from .results import Results as Results
 from .running import Failure as Failure
@@ -9,6 +12,3 @@ from .running import run as run
 from .study import Network as Network
 from .study import Study as Study
 from .sweeping import sweep as sweep
-from .learning_curves import LearningCurves as LearningCurves
-from .learning_curves import learn as learn
-from .lessons import Lesson as Lesson

@@ -86,7 +86,9 @@ def curves_figure(curves: pd.DataFrame, title: str) -> Figure:
         axes.plot(by_epoch.index, by_epoch["mean"], line, ms=3, color=color, label=label)
         axes.fill_between(by_epoch.index, by_epoch["min"], by_epoch["max"], color=color, alpha=0.15, lw=0)
     lowest = 100 * curves.loc[curves["epoch"] > 0, "accuracy"].min()
-    axes.set(xlabel="Epoch", ylabel="Test accuracy (%)", title=title, ylim=(max(0, 100 - 1.2 * (100 - lowest) - 1), 100))
+    axes.set(
+        xlabel="Epoch", ylabel="Test accuracy (%)", title=title, ylim=(max(0, 100 - 1.2 * (100 - lowest) - 1), 100)
+    )
     axes.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
     axes.grid(alpha=0.3)
     figure.legend(loc="outside right upper")

@@ -176,7 +176,11 @@ class Trainer:
 def _resume(net: nn.Module, path: Path | None) -> list[Row]:
     """Load a checkpoint into ``net``, and return its rows. Without a whole one there are none."""
     if path is not None:
-        with suppress(OSError, ValueError), storage.reading(path) as arrays, storage.description("lesson", arrays) as fields:
+        with (
+            suppress(OSError, ValueError),
+            storage.reading(path) as arrays,
+            storage.description("lesson", arrays) as fields,
+        ):
             state = {name.removeprefix(STATE): torch.tensor(arrays[name]) for name in arrays if name.startswith(STATE)}
             net.load_state_dict(state)
             return fields["rows"]

@@ -47,7 +47,7 @@ def read(x, weights, dac_bits, adc_bits, adc_range, tile_rows):
 
 
 def buffered(rule, shape, step, xs_, ds, lr):
-    """The weights that TTv2 or AGAD gives on ideal constant steps, where each sample's update is a whole count of them."""
+    """The weights that TTv2 or AGAD gives on ideal constant steps, if each update is a whole number of them."""
     fast, weights, buffer, means, past = np.zeros((5, *shape))
     signs = np.ones(shape[0])
     period = getattr(rule, "period", None)

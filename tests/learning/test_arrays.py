@@ -57,7 +57,9 @@ def test_an_update_is_clipped_to_its_slots(slots, sent):
 @pytest.mark.parametrize(("saturate", "share"), [(False, 0.1), (True, 0.4)])
 def test_clipping_scales_a_whole_sample_or_only_its_largest_gradients(saturate, share, slots):
     array = PulsedArray(np.zeros((1, 2)), FINE, IDEAL)
-    array.update(np.ones((200, 1)), np.tile([1.0, -0.1], (200, 1)), 4 * slots * FINE.step, slots=slots, saturate=saturate)
+    array.update(
+        np.ones((200, 1)), np.tile([1.0, -0.1], (200, 1)), 4 * slots * FINE.step, slots=slots, saturate=saturate
+    )
     assert array.pulses[0] / (200 * slots) == pytest.approx([1, share], abs=0.02)
 
 
@@ -72,7 +74,10 @@ def test_reads_follow_the_pulses_through_the_converters(shape, tile, bits):
     array = PulsedArray(rng.normal(0, 0.2, shape), xs.PulsedDevice.preset("reram-sb"), hardware, adc_range=2.0)
     x, d = 100 * rng.normal(size=(9, shape[0])), 1e-4 * rng.normal(size=(9, shape[1]))
     for _ in range(3):
-        for found, inputs, weights, rows in (array(x), x, array.weights, tile[0]), (array.transposed(d), d, array.weights.T, tile[1]):
+        for found, inputs, weights, rows in (
+            (array(x), x, array.weights, tile[0]),
+            (array.transposed(d), d, array.weights.T, tile[1]),
+        ):
             expected = reference.read(inputs, weights, *bits, 2.0, rows)
             codes = np.abs(found - expected) / np.abs(inputs).max(axis=1, keepdims=True) * (2 ** (bits[1] - 1) - 1) / 2
             assert codes.max() < 3.01
@@ -110,7 +115,9 @@ def test_read_noise_follows_each_pairs_conductances(bits, rng):
     array.pulse(np.tile(np.linspace(-900, 900, 20).round(), (12, 1)))
     variances = np.square(0.05 * np.array(array.conductances) / device.siemens_per_weight).sum(axis=0)
     assert array(np.tile(x, (4000, 1))).std(axis=0) == pytest.approx(np.sqrt(variances.sum(axis=0)), rel=0.06)
-    assert array.transposed(np.tile(d, (4000, 1))).std(axis=0) == pytest.approx(np.sqrt(variances.sum(axis=1)), rel=0.06)
+    assert array.transposed(np.tile(d, (4000, 1))).std(axis=0) == pytest.approx(
+        np.sqrt(variances.sum(axis=1)), rel=0.06
+    )
     assert array.read_rows(np.full(4000, 5)).std(axis=0) == pytest.approx(np.sqrt(variances[5]), rel=0.06)
 
 
@@ -133,7 +140,9 @@ def test_pulses_and_energy_are_counted_for_each_device_over_a_long_life():
     device = FINE.replace(volts=(2.0, 3.0), seconds=(1e-6, 2e-6))
     array = PulsedArray(np.zeros((1, 2)), device, IDEAL)
     array.pulse([[100, -7]])
-    up, down = (device.conductance(way * (np.arange(count) + 0.5) * FINE.step).sum() for way, count in ((1, 100), (-1, 7)))
+    up, down = (
+        device.conductance(way * (np.arange(count) + 0.5) * FINE.step).sum() for way, count in ((1, 100), (-1, 7))
+    )
     assert array.energy[0] == pytest.approx([4e-6 * up, 18e-6 * down], rel=1e-5)
     for _ in range(5):
         array.pulse(np.full((10_000, 2), 100_000), rows=np.zeros(10_000, int))

@@ -21,7 +21,9 @@ def test_two_commands_lead_from_a_file_to_the_figure(command, tmp_path):
     printed = command("pulses", FILES / "ltp_ltd.csv", "--out", tmp_path / "device", "--volts", 2, "--volts", -3)
     assert all(name in printed for name in ("States", "On/off ratio", "Nonlinearity down", "Symmetry point", "noise"))
     figures = pd.read_csv(tmp_path / "device" / "summary.csv", index_col=0)["value"]
-    assert figures[["on/off ratio", "nonlinearity up", "nonlinearity down"]].tolist() == pytest.approx([9.8, 4, 6.2], rel=0.03)
+    assert figures[["on/off ratio", "nonlinearity up", "nonlinearity down"]].tolist() == pytest.approx(
+        [9.8, 4, 6.2], rel=0.03
+    )
     assert xs.PulsedDevice.load(tmp_path / "device" / "device.toml").volts == (2, 3)
 
     advised = printed.splitlines()[-1].split()[1:]
@@ -41,7 +43,9 @@ def test_other_importers_show_the_way_to_pulses(command, tmp_path):
 
 
 def test_a_stopped_lesson_goes_on_from_its_last_epoch(few_digits, tmp_path):
-    lesson = studies.Lesson("ecram", rules=["tiki-taka"], epochs=3, seeds=2, batch_size=1 + len(few_digits.train.labels) // 3)
+    lesson = studies.Lesson(
+        "ecram", rules=["tiki-taka"], epochs=3, seeds=2, batch_size=1 + len(few_digits.train.labels) // 3
+    )
     whole = studies.learn(lesson, tmp_path / "whole", few_digits)
     reports = []
 
@@ -60,7 +64,18 @@ def test_a_stopped_lesson_goes_on_from_its_last_epoch(few_digits, tmp_path):
 
 
 def test_lenet_learns_on_the_papers_own_device_and_its_lesson_repeats(command, few_digits, tmp_path):
-    options = "--device", "pt-hf-ti", "--volts", 1.2, "--network", "lenet", "--rule", "sgd,mixed-precision", "--epochs", 1
+    options = (
+        "--device",
+        "pt-hf-ti",
+        "--volts",
+        1.2,
+        "--network",
+        "lenet",
+        "--rule",
+        "sgd,mixed-precision",
+        "--epochs",
+        1,
+    )
     first = command("learn", *options, "--out", tmp_path)
     assert studies.Lesson.load(tmp_path / "lesson.toml").device.volts == (1.2, 1.2)
     assert command("learn", "--config", tmp_path / "lesson.toml", "--out", tmp_path) == first

@@ -66,7 +66,12 @@ def test_noise_is_independent_between_neighbours_rows_and_pulses():
     array = array_of(xs.PulsedDevice(step=0.001, pulse_noise=1.0), shape=(200, 160))
     first = pulsed(array, 1)
     second = pulsed(array, 1) - first
-    for one, other in (first[:, 1:], first[:, :-1]), (first[1:], first[:-1]), (first[:, 16:], first[:, :-16]), (first, second):
+    for one, other in (
+        (first[:, 1:], first[:, :-1]),
+        (first[1:], first[:-1]),
+        (first[:, 16:], first[:, :-16]),
+        (first, second),
+    ):
         assert abs(np.corrcoef(one.ravel(), other.ravel())[0, 1]) < 0.025
     assert np.mean(np.abs(first - 0.001) > 0.002) == pytest.approx(0.0455, abs=0.005)
 
@@ -74,7 +79,9 @@ def test_noise_is_independent_between_neighbours_rows_and_pulses():
 @given(name=st.sampled_from(list(PRESETS)), seed=st.integers(0, 99), lr=st.floats(0.01, 100))
 def test_weights_stay_within_their_bounds(name, seed, lr):
     rng = np.random.default_rng(seed)
-    array = PulsedArray(rng.normal(size=(7, 19)), xs.PulsedDevice.preset(name, write_noise=0, stuck=0.1), IDEAL, seed=seed)
+    array = PulsedArray(
+        rng.normal(size=(7, 19)), xs.PulsedDevice.preset(name, write_noise=0, stuck=0.1), IDEAL, seed=seed
+    )
     low, high = array.bounds
     for _ in range(3):
         array.update(rng.normal(size=(20, 7)), rng.normal(size=(20, 19)), lr)
@@ -83,7 +90,9 @@ def test_weights_stay_within_their_bounds(name, seed, lr):
 
 
 @given(
-    shape=st.sampled_from([xs.SoftBounds(), xs.LinearStep(0.8, 0.6), SHAPES[-2], xs.PiecewiseStep((2, 1.1, 0), (0.1, 1, 2))]),
+    shape=st.sampled_from(
+        [xs.SoftBounds(), xs.LinearStep(0.8, 0.6), SHAPES[-2], xs.PiecewiseStep((2, 1.1, 0), (0.1, 1, 2))]
+    ),
     asymmetry=st.floats(-0.3, 0.3),
     start=st.floats(-0.8, 1.2),
 )

@@ -61,7 +61,10 @@ LAYOUTS = {
     "device columns": ({"a.csv": {"Device 1": CYCLE, "Device 2": CYCLE}}, {"unit": "uS"}),
     "long form": ({"a.csv": {"device": np.repeat([1, 2], 81), "cycle": [1] * 162, "G (uS)": np.tile(CYCLE, 2)}}, {}),
     "lines": ({"a.csv": line(["LTP (uS)", *UP]) + line(["LTD (uS)", *DOWN])}, {}),
-    "lines under numbers": ({"a.csv": line(["Pulse", *PULSES]) + line(["up (uS)", *UP]) + line(["down (uS)", *DOWN])}, {}),
+    "lines under numbers": (
+        {"a.csv": line(["Pulse", *PULSES]) + line(["up (uS)", *UP]) + line(["down (uS)", *DOWN])},
+        {},
+    ),
     "one line": ({"a.txt": line(CYCLE * 1e-6, " ")}, {}),
     "a failed reading": ({"a.csv": {"G (uS)": np.where(np.arange(81) == 5, 9.9e37, CYCLE)}}, {"skip_bad": True}),
     "a dead device": ({"a.csv": {"G1 (uS)": CYCLE, "G2 (uS)": [3.0] * 81}}, {}),
@@ -108,8 +111,12 @@ def test_a_synthetic_curve_gives_back_its_parameters(device, pulses, cycles, tmp
 def test_many_devices_give_their_spread(tmp_path, rng):
     gains = rng.normal(1, 0.2, 24)
     devices = [xs.PulsedDevice(xs.SoftBounds(), step=0.15 * gain, write_noise=0.02) for gain in gains]
-    found = imported(written(tmp_path, {"a.csv": {f"G{n} (S)": simulated(d, 60, 1, rng) for n, d in enumerate(devices)}}))
-    assert (found.device.step, found.device.step_spread) == pytest.approx((0.15 * gains.mean(), gains.std(ddof=1) / gains.mean()), rel=0.05)
+    found = imported(
+        written(tmp_path, {"a.csv": {f"G{n} (S)": simulated(d, 60, 1, rng) for n, d in enumerate(devices)}})
+    )
+    assert (found.device.step, found.device.step_spread) == pytest.approx(
+        (0.15 * gains.mean(), gains.std(ddof=1) / gains.mean()), rel=0.05
+    )
     assert found.device.asymmetry_spread < 0.02
 
 

@@ -103,7 +103,10 @@ def test_layers_give_torchs_outputs_gradients_and_steps(make, shape, scale):
 def test_schedulers_momentum_and_closures_act_as_in_torch():
     model = small_cnn()
     net = models.on_chip(model, **EXACT, digital="0")
-    groups = [{"params": [model[4].weight], "momentum": 0, "weight_decay": 0}, {"params": [*model[:4].parameters(), model[4].bias]}]
+    groups = [
+        {"params": [model[4].weight], "momentum": 0, "weight_decay": 0},
+        {"params": [*model[:4].parameters(), model[4].bias]},
+    ]
     options = {"lr": 0.1, "momentum": 0.9, "weight_decay": 0.1}
     data = batches(6)
     for each, optimiser in (model, torch.optim.SGD(groups, **options)), (net, models.PulsedSGD(net, **options)):
@@ -164,7 +167,10 @@ def test_a_run_that_is_saved_halfway_equals_one_that_is_not(rule, tmp_path):
     models.save(whole[0], tmp_path / "net.safetensors")
     states = reloaded([each.state_dict() for each in whole], weights_only=True)
     resumed = [copy.deepcopy(whole), reloaded(whole, weights_only=False)]
-    for net, skip in (models.on_chip(small_cnn(), **NOISY, rule=rule), 0), (models.load(small_cnn(), tmp_path / "net.safetensors"), 1):
+    for net, skip in (
+        (models.on_chip(small_cnn(), **NOISY, rule=rule), 0),
+        (models.load(small_cnn(), tmp_path / "net.safetensors"), 1),
+    ):
         resumed.append(started(net))
         for each, state in zip(resumed[-1][skip:], copy.deepcopy(states[skip:]), strict=True):
             each.load_state_dict(state)
