@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from itertools import takewhile, zip_longest
+from itertools import groupby, zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,6 @@ from crossbar_sim.measured.sheets import Cell, Row
 from crossbar_sim.measured.tables import Table
 from crossbar_sim.measured.units import CELL, CURRENT, PULSE, READING, TIME, VOLTAGE, read_heading
 
-_POLARITY = re.compile(r"lt[pd]|pot(entiation)?|dep(ression)?|(re)?set|up|down|prog(ram)?|erase|[-+pd]", re.IGNORECASE)
 _COUNTER = re.compile(r"n|no|nr|num(ber)?|index|idx|count|step|point|sample|x|x value", re.IGNORECASE)
 
 
@@ -53,7 +52,8 @@ def upright(table: Table) -> Table:
     skipped = table.filled[0] + 1 if len(first) > 1 and (first == np.rint(first)).all() and first.max() < 10_000 else 0
     labels, curves = [], []
     for row in table.rows:
-        tail = list(takewhile(_is_reading, reversed(row.cells[skipped:])))[::-1]
+        starts = (at for at in range(skipped, len(row.cells)) if _starts_curve(row.cells[at : at + 3]))
+        tail = row.cells[next(starts, len(row.cells)) :]
         labels.append([*map(str, row.cells[: len(row.cells) - len(tail)]), *table.names[:50]])
         curves.append(tail)
     along = [_roughness([table.value(cell) for cell in curve]) for curve in curves[:50]]
@@ -72,14 +72,15 @@ def upright(table: Table) -> Table:
 
 def _name(labels: list[str]) -> str:
     """A header for a curve, with only what its labels say of its unit and of its being a cycle."""
-    units = (read_heading(label).unit for label in labels)
+    units = (read_heading(label).unit for label in labels if not notation.is_failed(label))
     unit = next((unit for unit in units if READING.unit(unit) or CURRENT.unit(unit)), "")
     name = "cycle curve" if "cycle" in " ".join(labels).casefold() else "curve"
     return f"{name} ({unit})" if unit else name
 
 
-def _is_reading(cell: Cell) -> bool:
-    return cell == "" or notation.is_number(cell) or notation.is_failed(cell)
+def _starts_curve(cells: list[Cell]) -> bool:
+    """Labels may hold a number or two, but not three in a row."""
+    return len(cells) == 3 and all(notation.is_number(cell) or notation.is_failed(cell) for cell in cells)
 
 
 def _roughness(cells: list[Cell]) -> float:
@@ -102,10 +103,13 @@ def _counts_pulses(table: Table, column: int) -> bool:
     return bool(even and len(table.filled) > 1 and (np.median(steps) == 1 or column == table.filled[0]))
 
 
-def _names_polarity(table: Table, column: int) -> bool:
-    labels = {str(row.cell(column)).casefold() for row in table.rows} - {""}
-    signs = labels <= {"1", "-1", "+1", "0", "1.0", "-1.0", "0.0"}
-    return bool(labels) and len(labels) <= 3 and (signs or all(map(_POLARITY.fullmatch, labels)))
+def _labels_curves(table: Table, column: int) -> bool:
+    """Whether a column holds signs, or words that stay the same for whole curves, such as LTP and LTD."""
+    labels = [row.cell(column) for row in table.rows]
+    if column in table.filled:
+        return set(columns.good(table, column)) <= {-1, 0, 1}
+    runs = [label for label, _ in groupby(str(label).casefold() for label in labels if label != "")]
+    return 1 < len(runs) <= len(labels) / (2 * FEWEST_READINGS) and max(map(runs.count, runs[:2])) >= len(runs) / 4
 
 
 def find(table: Table, column: Column) -> Found:
@@ -113,7 +117,7 @@ def find(table: Table, column: Column) -> Found:
     every = range(len(table.names))
     cells = [at for at in columns.candidates(table, CELL, every) if not re.search(r"\d", _words(table, at))]
     cycles = [at for at in every if re.fullmatch(r"(cycle|run|loop|repeat)( (no|number|index))?", _words(table, at))]
-    polarities = [at for at in every if len(table.names) > 1 and _names_polarity(table, at)]
+    polarities = [at for at in every if len(table.names) > 1 and _labels_curves(table, at)]
     counters = [at for at in table.filled if at not in (*cells, *cycles) and _counts_pulses(table, at)]
     voltages = columns.candidates(table, VOLTAGE)
     found = Found([], counters, device=cells[0] if cells else None, breaks=cycles + polarities, voltages=voltages)

@@ -26,7 +26,7 @@ def written(folder, files):
     for name, content in files.items():
         if not isinstance(content, str):
             content = pd.DataFrame({key: pd.Series(values) for key, values in content.items()}).to_csv(index=False)
-        (folder / name).write_text(content)
+        (folder / name).write_text(content, encoding="utf-8")
     return [folder / name for name in files]
 
 
@@ -55,7 +55,7 @@ LAYOUTS = {
     "read voltage": ({"a.csv": {"Vread (V)": [0.1] * 81, "Iread (A)": CYCLE / 1e7}}, {}),
     "pulse voltage": ({"a.csv": {"V (V)": np.repeat([2, -2], 41), "I (uA)": BOTH / 10}}, {"v_read": 0.1}),
     "counted anew": ({"a.csv": {"pulse": np.tile(PULSES, 2), "G (uS)": BOTH}}, {}),
-    "labelled": ({"a.csv": {"mode": np.repeat(["SET", "RESET"], 41), "G (uS)": BOTH}}, {}),
+    "labelled": ({"a.csv": {"mode": np.repeat(["Schreiben", "Löschen"], 41), "G (uS)": BOTH}}, {}),
     "every fourth": ({"a.csv": {"pulse": np.arange(81)[::4], "G (uS)": CYCLE[::4]}}, {}),
     "cycle columns": ({"a.csv": {f"Cycle {n} (uS)": CYCLE for n in range(9)}}, {}),
     "device columns": ({"a.csv": {"Device 1": CYCLE, "Device 2": CYCLE}}, {"unit": "uS"}),
@@ -152,6 +152,7 @@ NOISE = np.random.default_rng(0).normal(5, 0.2, 200)
         ({"a.csv": {"value": CYCLE}}, "Give `unit`"),
         ({"a.csv": {"V (V)": np.repeat([2, -2], 41), "I (uA)": BOTH}}, "`v_read`"),
         ({"a.csv": {"G (uS)": [*CYCLE[:9], "oops", *CYCLE[9:]]}}, "line 11"),
+        ({"a.csv": line(["G (uS)", *CYCLE[:9], "oops", *CYCLE[9:]])}, "line 1, reading 10"),
         ({"a.csv": {"pulse": np.arange(81) * 10**6, "G (uS)": CYCLE}}, "the limit"),
         ({"a.csv": (FILES / "plain.csv").read_text()}, "I-V sweep"),
         ({"a.txt": RISING}, "single polarity"),
