@@ -26,8 +26,7 @@ PEER = (
     ["--no-deps", "aihwkit==1.2.0"],
 )
 # The converters of the peer's training presets, with a tile for each layer.
-HARDWARE = xs.Hardware(dac_bits=7, adc_bits=9, tile=(1024, 1024))
-ADC_RANGE = 20.0
+HARDWARE = xs.Hardware(dac_bits=7, adc_bits=9, adc_bound=20.0, tile=(1024, 1024))
 ROUNDS = 5  # in which the two sides take turns, so that both meet the machine's changes of pace
 SPINNING = 0.05  # seconds for which a side's idle threads may keep a core
 
@@ -75,9 +74,7 @@ class Pair:
         self.float = getattr(models, case.network)()
         torch.save(self.float, self.scratch / "model.pt")
         self.ask(preset=case.preset, model=str(self.scratch / "model.pt"), lr=lr, seed=seed)
-        self.net = models.on_chip(
-            self.float, case.device, rule=case.rule, hardware=HARDWARE, adc_range=ADC_RANGE, seed=seed
-        )
+        self.net = models.on_chip(self.float, case.device, rule=case.rule, hardware=HARDWARE, seed=seed)
         self.optimiser = models.PulsedSGD(self.net, lr)
         self.float_optimiser = torch.optim.SGD(self.float.parameters(), lr)
 

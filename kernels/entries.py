@@ -35,13 +35,13 @@ class Entries(NamedTuple):
 
 
 class Variances(NamedTuple):
-    """The packed read noise. An entry is ``(gain * weight + offset)^2 + rest`` times the largest that it can be."""
+    """The packed read noise. An entry is a quadratic in its weight, times the largest that it can be."""
 
     variances: NDArray[np.int16 | np.float32]
     largest: NDArray[np.int16 | np.float32]  # laid out in the same way
-    gains: Floats  # shaped like the weights, or with a single row that serves all
-    offsets: Floats
-    rests: Floats
+    constant: Floats  # the coefficients: shaped like the weights, or with a single row that serves all
+    linear: Floats
+    square: Floats
 
 
 class _Line:
@@ -108,8 +108,8 @@ class _Line:
             weights = self.values("weights", index).clip(limit * -1.0, limit)
             stored.append(weights * self.spread(b.select(exists, self.given["per_weight"], F32(0))))
             if "variances" in self.given:
-                deviation = self.values("gains", index) * weights + self.values("offsets", index)
-                shares.append((deviation * deviation + self.values("rests", index)).clip(0.0, 1.0))
+                slope = self.values("square", index) * weights + self.values("linear", index)
+                shares.append((slope * weights + self.values("constant", index)).clip(0.0, 1.0))
         self.store("packed", stored)
         if shares:
             self.store("variances", [a * b for a, b in zip(shares, self.largest_variances(), strict=True)])
@@ -206,4 +206,4 @@ def largest_sums(weights: Floats, tile_rows: int, tile_columns: int) -> tuple[fl
                 for row in range(start, min(start + 8, rows)):
                     sums[np.uint64(row)] += abs(weights[np.uint64(row), np.uint64(column)])
         along = max(along, sums.max())
-    return down, along
+    return float(down), float(along)

@@ -21,6 +21,7 @@ from crossbar_sim.kernels.noise import SPLITMIX, emit_uniform
 
 WIDTH = 16  # devices in a block, on every processor
 BURST_CHANGE = 0.125
+BURST_BEND = 0.5  # the share by which the slope of a curved shape may change over a burst
 SLOTS = 31  # in a train. It is a bit for each slot, and the top bit is the line's sign
 EXP2 = 1.0, 0.69328293, 0.24221097, 0.05500893  # 2^x from -0.5 to 0.5, with the constant term first
 POOL_BITS = 12  # of the number of normal deviates that noise is drawn from
@@ -80,7 +81,12 @@ class Cells(NamedTuple):
     changed: NDArray[np.uint8]  # (rows, blocks): all bits are set when a block changes, and each reader clears one
 
 
-Shape = tuple[Lanes, Lanes | None]  # its value, and its derivative or None if it must go pulse by pulse
+class Shape(NamedTuple):
+    """The factor on each device's step, and how that goes on."""
+
+    size: Lanes
+    derivative: Lanes | None  # by the state, or None if the shape must go pulse by pulse
+    bend: Lanes | None = None  # the derivative of the logarithm of that, unless the shape is straight
 
 
 class _Start(NamedTuple):
@@ -91,6 +97,7 @@ class _Start(NamedTuple):
     step: Lanes
     size: Lanes  # of the shape
     change: Lanes | None  # of the step in one pulse, relative to itself
+    pace: Lanes | None  # the size of ``change``, or more where the shape bends. It limits a burst
 
 
 class _Emitter:
@@ -214,17 +221,17 @@ class _Emitter:
 
     def linear(self, state: Lanes, bits: Any) -> Shape:
         slope = self.slope()
-        return _fma(slope, state, self.constant(1.0)), slope
+        return Shape(_fma(slope, state, self.constant(1.0)), slope)
 
     def soft(self, state: Lanes, bits: Any) -> Shape:
         slope = self.slope() / self.where(self.up, *self.bounds())
-        return _fma(slope, state, self.constant(1.0)), slope
+        return Shape(_fma(slope, state, self.constant(1.0)), slope)
 
     def exponential(self, state: Lanes, bits: Any) -> Shape:
         high, low = self.bounds()
         slope = self.directed("slope") / (high - low)
         term = self.scaled_exp2(self.directed("amplitude") * -1.0, slope * (state * math.log2(math.e)))
-        return (term + 1.0).relu(), term * slope
+        return Shape((term + 1.0).relu(), term * slope, bend=slope)
 
     def scaled_exp2(self, factor: Lanes, x: Lanes) -> Lanes:
         """``factor * 2^x``, to 1 part in 10,000. ``Lanes.expm1`` is exact, but its chain is three times as long."""
@@ -244,7 +251,7 @@ class _Emitter:
         row = self.whole(emit_uniform(self.spread(b.trunc(self.mixed(b.not_(bits)), I32)), lanes) * rows.to_float())
         place = self.where(self.up, row, row + rows) * nodes + node
         left, right = self.gather("table", place), self.gather("table", place + 1)
-        return left + (right - left) * (position - node.to_float()), None
+        return Shape(left + (right - left) * (position - node.to_float()), None)
 
     def pulse(self, counts: Lanes, up: Any) -> None:
         """Give each device its count of pulses, an integer."""
@@ -273,8 +280,8 @@ class _Emitter:
         bits = self.mixed(self.key)
         start = self.start(shape, bits)
         several = self.below(self.constant(1.0), counts)
-        if start.change is not None:
-            several = b.and_(several, self.below(self.constant(BURST_CHANGE), start.change.call("fabs") * counts))
+        if start.pace is not None:
+            several = b.and_(several, self.below(self.constant(BURST_CHANGE), start.pace * counts))
         with b.if_else(self.any(several), likely=False) as (in_parts, at_once):
             with at_once:
                 self.burst(start, counts, bits)
@@ -297,15 +304,22 @@ class _Emitter:
         state = self.load(self.field_at(STATE))
         factor = self.where(self.up, *self.factors(self.load(self.field_at(STEPS), I32)))
         step = self.directed("step") * factor
-        size, derivative = shape(state, bits)
-        return _Start(state, factor, step, size, None if derivative is None else step * derivative)
+        size, derivative, bend = shape(state, bits)
+        if derivative is None:
+            return _Start(state, factor, step, size, change=None, pace=None)
+        change = step * derivative
+        pace = change.call("fabs")
+        if bend is not None:
+            bending = (step * size * bend).call("fabs") * (BURST_CHANGE / BURST_BEND)
+            pace = self.where(self.below(pace, bending), bending, pace)
+        return _Start(state, factor, step, size, change, pace)
 
     def longest(self, start: _Start) -> Lanes:
         """The most pulses that can go in one burst."""
         one = self.constant(1.0)
-        if start.change is None:
+        if start.pace is None:
             return one
-        fitting = (self.constant(BURST_CHANGE) / start.change.call("fabs")).call("floor")
+        fitting = (self.constant(BURST_CHANGE) / start.pace).call("floor")
         return self.where(self.below(fitting, one), one, fitting)
 
     def burst(self, start: _Start, pulses: Lanes, bits: Any) -> None:

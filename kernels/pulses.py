@@ -70,7 +70,8 @@ def _update_share(
                         fetch(cells, row, fired[busy[turn], 1 + place])
                 for turn in range(count):
                     at = busy[turn]
-                    train, key = of_rows[at, np.uint64(row)], long_key(seed, np.int64(at))
+                    train = of_rows[at, np.uint64(row)]
+                    key = long_key(seed, np.int64(at))  # type: ignore[arg-type]
                     for place in range(fired[at, 0] if train & FIRES else 0):
                         coincide(response, cells, sent, of_columns, at, row, fired[at, 1 + place], key, train)
                     if watched[at] == row:

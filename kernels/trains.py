@@ -99,7 +99,7 @@ def _draw_share(
         top_x, top_d = _peak(x, sample), _peak(d, sample)
         if not (math.isfinite(top_x) and math.isfinite(top_d)):
             return NOT_FINITE
-        wanted = gain * top_x * top_d  # pulses, for the device that is to move most
+        wanted = float(gain * top_x * top_d)  # pulses, for the device that is to move most
         if wanted > 0 and min(top_x, top_d) >= TINY:
             clipped += wanted > most
             slots = math.ceil(min(wanted, most))
@@ -112,7 +112,7 @@ def _draw_share(
 
 
 draw = shared(_draw_share)
-"""``draw(threads, (x, d, gain, most, saturate, seed, trains))``, within a kernel, fills ``trains``, which must hold zeros.
+"""``draw(threads, (x, d, gain, most, saturate, seed, trains))``, in a kernel, fills ``trains``, which must be zeros.
 
 Row i and column j then fire together ``gain * |x[i] * d[j]|`` times on average, in as few slots as that needs. It
 returns how many samples would have needed over ``most`` slots, or else ``NOT_FINITE`` or more.

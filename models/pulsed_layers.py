@@ -84,7 +84,9 @@ class PulsedLayer(nn.Module):
         if self.weight.grad is None:
             self.pulsed.pending.clear()
             if self._zeros is None or self._zeros._version != self._zeros_version:
-                self._zeros = torch.zeros_like(self.weight)
+                zeros = torch.zeros_like(self.weight)
+                # Autograd wants the strides of the weight or, if its rows are padded, those of a contiguous tensor.
+                self._zeros = zeros if zeros.stride() == self.weight.stride() else zeros.contiguous()
                 self._zeros_version = self._zeros._version
             self.weight.grad = self._zeros
         self.pulsed.remember(to_numpy(x), d)

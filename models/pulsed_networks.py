@@ -1,6 +1,7 @@
 """Putting a model on arrays that learn by pulses, and what can then be done with it."""
 
 import math
+import os
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -14,7 +15,7 @@ from crossbar_sim.devices.pulsed import PulsedDevice
 from crossbar_sim.hardware import Hardware
 from crossbar_sim.learning.array import PulsedArray
 from crossbar_sim.learning.learner import OWN, Learner, part
-from crossbar_sim.learning.named import as_rule
+from crossbar_sim.learning.named import as_rule, named_device
 from crossbar_sim.learning.rule import Rule
 from crossbar_sim.models import pulsed_layers, registry, structure
 from crossbar_sim.models.arrays import DigitalWarning
@@ -34,21 +35,20 @@ BEYOND_RANGE = 0.01  # the share of a layer's weights that may lie outside the n
 @torch.inference_mode(False)
 def on_chip(
     model: nn.Module,
-    device: PulsedDevice | str,
+    device: PulsedDevice | str | os.PathLike[str],
     *,
     rule: Rule | str = "sgd",
     hardware: Hardware | None = None,
     seed: int = 0,
     digital: Selector | Iterable[Selector] = (),
     weight_scale: float = 1.0,
-    adc_range: float | None = None,
 ) -> nn.Module:
     """A copy of ``model`` in training mode, whose linear and convolutional weights learn by pulses under ``PulsedSGD``.
 
     Parameters
     ----------
     device
-        A ``PulsedDevice``, or the name of a preset. Each starts at its weight, or as near as its bounds allow.
+        A ``PulsedDevice``, a preset's name, or a file. Each starts at its weight, or as near as its bounds allow.
     rule
         "sgd", "tiki-taka", "ttv2", "agad", "mixed-precision", or a ``learning.Rule``.
     hardware
@@ -59,9 +59,6 @@ def on_chip(
         Modules to leave in float, chosen by name, by a pattern such as ``"layer4.*"`` or by type.
     weight_scale
         The network's weight for a device's weight of 1.
-    adc_range
-        The largest sum over one tile that an ADC takes, for inputs of at most 1 and in the devices' units of weight.
-        By default it follows the weights.
 
     Examples
     --------
@@ -70,7 +67,7 @@ def on_chip(
       (0): PulsedLinear(in_features=3, out_features=2, bias=True, rule=TikiTaka)
     )
     """
-    device = PulsedDevice.preset(device) if isinstance(device, str) else device
+    device = named_device(device) if isinstance(device, str | os.PathLike) else device
     rule = as_rule(rule)
     if not 0 < weight_scale < math.inf:
         raise ValueError(f"weight_scale must be above 0, got {weight_scale}")
@@ -87,7 +84,6 @@ def on_chip(
                 device,
                 hardware,
                 seed=seeds.derive(seed, name, group),
-                adc_range=adc_range,
                 convolution=operands.convolution.replace(groups=1),
             )
             learners.append(Learner(array, rule))

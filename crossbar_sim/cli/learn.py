@@ -10,8 +10,6 @@ from crossbar_sim.cli.options import DataDir, Scheduler, Workers
 if TYPE_CHECKING:
     import pandas as pd
 
-    from crossbar_sim.devices.pulsed import PulsedDevice
-
 
 def learn(
     device: Annotated[
@@ -49,12 +47,16 @@ def learn(
     weight_scale: Annotated[
         float | None, Option(help="The weight for a device's state of 1.", show_default="1")
     ] = None,
-    hardware: Annotated[Path | None, Option(help="A Hardware as TOML, for its converters, tiles and noise.")] = None,
+    hardware: Annotated[
+        str | None, Option(metavar="NAME_OR_FILE", help="A Hardware, for its converters, tiles and noise.")
+    ] = None,
     volts: Annotated[
         list[float] | None, Option(help="For a model of switching: the pulses' size. Give it twice for up and down.")
     ] = None,
     seconds: Annotated[list[float] | None, Option(help="Likewise, their width.")] = None,
-    config: Annotated[Path | None, Option(help="An earlier run's lesson.toml to repeat. Options override it.")] = None,
+    config: Annotated[
+        Path | None, Option(help="An earlier run's lesson.toml, to repeat on --dataset. Options override it.")
+    ] = None,
     scheduler: Scheduler = None,
     workers: Workers = None,
 ) -> None:
@@ -62,6 +64,7 @@ def learn(
     from crossbar_sim import studies
     from crossbar_sim.cli.progress import progress_bars
     from crossbar_sim.hardware import Hardware
+    from crossbar_sim.learning import named_device
     from crossbar_sim.models.datasets import load_dataset
 
     given: dict[str, Any] = {
@@ -73,10 +76,13 @@ def learn(
         "seeds": seeds,
         "seed": seed,
         "weight_scale": weight_scale,
-        "hardware": hardware and Hardware.load(hardware),
+        "hardware": hardware and Hardware.named(hardware),
     }
-    if device or volts or seconds or not config:
-        given["device"] = _device(device or "ecram", volts, seconds)
+    if config and not device and (volts or seconds):
+        raise ValueError("`volts` and `seconds` need `device`, since the steps in a lesson.toml are fixed")
+    if device or not config:
+        pulse: list[Any] = [volts or None, seconds or None]
+        given["device"] = named_device(device or "ecram", *pulse)
     changes = {name: value for name, value in given.items() if value is not None}
     lesson = studies.Lesson.load(config).replace(**changes) if config else studies.Lesson(**changes)
     data = load_dataset(dataset, data_dir)
@@ -88,38 +94,6 @@ def learn(
     )
     _print_summary(summary, lesson.seeds)
     print(f"The figure is {folder / 'learning.png'}, and the tables are beside it")
-
-
-def _device(name: str, volts: Any, seconds: Any) -> "PulsedDevice":
-    """A preset or a file. One that is a model of switching is pulsed with ``volts`` and ``seconds``."""
-    from crossbar_sim import presets
-    from crossbar_sim.devices import SwitchingDevice, pulsed_presets
-    from crossbar_sim.devices.pulsed import PulsedDevice
-    from crossbar_sim.hardware import Hardware
-    from crossbar_sim.support.settings import Part
-
-    path = Path(name) / "device.toml" if Path(name).is_dir() else Path(name)
-    found: Any
-    if pulsed_presets.spelt(name) in pulsed_presets.PRESETS:
-        found = PulsedDevice.preset(name)
-    elif name.lower() in presets.NAMES:
-        found = presets.device(name)
-    elif not (path.suffix or path.exists()):
-        switching = [one for one in presets.NAMES if isinstance(presets.device(one), SwitchingDevice)]
-        raise ValueError(f"{name!r} is neither a file nor one of {', '.join([*pulsed_presets.PRESETS, *switching])}")
-    elif path.suffix.lower() in (".csv", ".tsv", ".txt", ".dat", ".xls", ".xlsx", ".lvm"):
-        raise ValueError(f"{path} holds measurements. Make a device of them first:\n  crossbar-sim pulses {path}")
-    else:
-        has_kind = any(
-            line.lstrip(b"\xef\xbb\xbf ").startswith(b"kind")
-            for line in path.read_bytes().split(b"\n[")[0].splitlines()
-        )
-        found = (Part if has_kind else PulsedDevice).load(path)
-    if not isinstance(found, PulsedDevice):
-        return PulsedDevice.from_switching(found.device if isinstance(found, Hardware) else found, volts, seconds)
-    if volts or seconds:
-        raise ValueError(f"`volts` and `seconds` are for a model of switching, but the steps of {name} are fixed")
-    return found
 
 
 def _print_summary(summary: "pd.DataFrame", runs: int) -> None:

@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import Field, InstanceOf
 
 from crossbar_sim.devices import pulsed_presets, pulsed_switching
+from crossbar_sim.devices.base import Device
 from crossbar_sim.devices.jumps import Jumps, JumpTable
 from crossbar_sim.devices.steps import ConstantStep, Floats, Law, PiecewiseStep, StepShape
-from crossbar_sim.devices.base import Device
 from crossbar_sim.support import checks
 from crossbar_sim.support.settings import Fraction, Negative, NonNegative, Part, Positive, settings
 

@@ -4,6 +4,7 @@ from .buffered import TTv2 as TTv2
 from .learner import Learner as Learner
 from .mixed_precision import MixedPrecision as MixedPrecision
 from .named import RULES as RULES
+from .named import named_device as named_device
 from .rule import SGD as SGD
 from .rule import Rule as Rule
 from .tiki_taka import TikiTaka as TikiTaka

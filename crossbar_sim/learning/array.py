@@ -62,8 +62,6 @@ class PulsedArray:
         The converters, tiles, read noise and ageing. By default ``Hardware()``.
     seed
         Fixes the devices, the pulse trains and the noise.
-    adc_range
-        The largest sum over one tile that an ADC takes, for inputs of at most 1. By default it follows the weights.
     convolution
         Makes forward reads slide over channels-last images. Updates and transposed reads still take vectors.
 
@@ -82,19 +80,15 @@ class PulsedArray:
         hardware: Hardware | None = None,
         *,
         seed: int = 0,
-        adc_range: float | None = None,
         convolution: Convolution | None = None,
     ) -> None:
         product = Product.of(weights, None, convolution)
         if product.convolution.groups != 1:
             raise ValueError(f"groups = {product.convolution.groups}, but each group needs an array of its own")
-        if adc_range is not None and not 0 < adc_range < math.inf:
-            raise ValueError(f"adc_range must be above 0, or None; got {adc_range}")
         self.hardware = chip.around(device, hardware)
         self.device = device
         self.shape = product.shape
         self.convolution = product.convolution
-        self.adc_range = adc_range
         self.nominal_step = device.nominal_step
         self._train_seed = seeds.derive(seed, "pulses")
         self.seed = int(seed)
@@ -113,7 +107,7 @@ class PulsedArray:
         self._connect()
 
     def _connect(self) -> None:
-        self._periphery = Periphery(self._population, self.hardware, self.convolution, self.adc_range)
+        self._periphery = Periphery(self._population, self.hardware, self.convolution)
 
     def sibling(self, name: str, device: PulsedDevice | None = None) -> "PulsedArray":
         """Another array of this shape and hardware, at zero weights. ``name`` gives it draws of its own."""
@@ -122,7 +116,6 @@ class PulsedArray:
             device or self.device,
             self.hardware,
             seed=seeds.derive(self.seed, "sibling", name),
-            adc_range=self.adc_range,
             convolution=self.convolution,
         )
 
@@ -368,7 +361,6 @@ class PulsedArray:
             "hardware": self.hardware.to_table(),
             "convolution": self.convolution.to_table(),
             "seed": self.seed,
-            "adc_range": self.adc_range,
         }
         return {
             "description": storage.describe("pulsed array", description),
@@ -387,7 +379,6 @@ class PulsedArray:
                 PulsedDevice.from_table(fields["device"]),
                 Hardware.from_table(fields["hardware"]),
                 seed=fields["seed"],
-                adc_range=fields["adc_range"],
                 convolution=Convolution.from_table(fields["convolution"]),
             )
             array._population.load(dict(state))

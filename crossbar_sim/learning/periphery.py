@@ -6,12 +6,11 @@ import threading
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbar_sim.effects import Stage
 from crossbar_sim.hardware import Hardware
 from crossbar_sim.kernels import entries, trains
-from crossbar_sim.learning import chip
 from crossbar_sim.learning.population import Population
-from crossbar_sim.learning.port import PLAIN, Circuit, PairNoise, Port
+from crossbar_sim.learning.port import PLAIN, Circuit, Converters, Port
+from crossbar_sim.learning.read_noise import PairNoise
 from crossbar_sim.reading.clock import NoiseClock
 from crossbar_sim.reading.convolution import Convolution
 from crossbar_sim.reading.reader import Reads
@@ -24,40 +23,33 @@ HEADROOM = 1.25  # of a new ADC range, over the largest sum that the weights cou
 RANGE_PERIOD = 32  # changes of a large array's weights after which its ranges are looked at again, at the latest
 SMALL = 1 << 12  # devices in an array whose ranges are looked at after every change
 ROWS_AT_ONCE = 128
+NOISE_SIGMAS = 3  # that a range holds, however small the weights are
 
 
 class Periphery:
     """Each vector or image is scaled to fill the DAC's range, since gradients have no typical size.
 
-    Parameters
-    ----------
-    adc_range
-        The largest sum over one tile that an ADC takes, for inputs of at most 1. With None, it follows the weights.
+    An ADC's range is the largest sum over one tile that it takes. It follows the weights, unless the hardware's
+    ``adc_bound`` fixes it.
     """
 
-    def __init__(
-        self, population: Population, hardware: Hardware, convolution: Convolution, adc_range: float | None
-    ) -> None:
+    def __init__(self, population: Population, hardware: Hardware, convolution: Convolution) -> None:
+        device, limit = population.device, population.largest_weight()
+        full_scale = (device.w_max - device.w_min) / 2
         self.population = population
         self.convolution = convolution
-        self.fixed_range = adc_range
-        self.ranges = [adc_range or 0.0] * 2  # forward and transposed
+        self.fixed_range = hardware.adc_bound and hardware.adc_bound * full_scale
+        self.ranges = [self.fixed_range or 0.0] * 2  # forward and transposed
         self.clock = NoiseClock()
         self._changes = RANGE_PERIOD  # since the ranges were looked at
         self._pulses = 0  # likewise
         self._lock = threading.Lock()
         self._noise_seed = seeds.derive(population.seed, "reads")
+        self._circuit = Circuit(hardware, population.seed, limit, full_scale, PairNoise.of(population, hardware, limit))
+        self._converters = [Converters.of(population.shape, self._circuit, transposed=way) for way in (False, True)]
         self._ports: list[Port | None] = [None, None]
         self._stale = [True, True]
-        self._row_port: Port | None = None
-
-        device, limit = population.device, population.largest_weight()
-        references = np.maximum(device.conductance(population.references), 0)
-        relative = chip.affected(
-            np.array([references, references]), Stage.READ, hardware, population.seed
-        ).read_variance
-        noise = PairNoise.of(relative, references / device.siemens_per_weight, limit) if np.any(relative) else None
-        self._circuit = Circuit(hardware, population.seed, limit, noise)
+        self._row_ports: dict[int, Port] = {}  # by the row of tiles whose ADCs each has
 
     def note_change(self, pulses: int) -> None:
         """Some weights have changed, and the next read each way must store them first."""
@@ -80,10 +72,17 @@ class Periphery:
         """Change any range that the weights could now exceed, or that is over twice what they need."""
         sums = entries.largest_sums(self.population.cells.weights, *self._circuit.hardware.tile)
         for way, largest in enumerate(sums):
-            needed = max(largest, 1e-3 * self._circuit.limit)
+            rows = min(self._converters[way].tile_rows, self.population.shape[way])
+            needed = max(largest, self._noise_room(rows), 1e-3 * self._circuit.limit)
             if not needed <= self.ranges[way] <= 2 * needed:
                 self.ranges[way] = HEADROOM * needed
         self._changes = self._pulses = 0
+
+    def _noise_room(self, rows: int) -> float:
+        """The range that holds the noise of a sum over so many driven rows."""
+        shared = self._circuit
+        of_devices = rows * shared.noise.largest if shared.noise else 0.0
+        return NOISE_SIGMAS * math.sqrt(of_devices + (self._converters[FORWARD].adc.noise * shared.limit) ** 2)
 
     def state(self) -> NDArray[np.float64]:
         """All that reads depend on, besides the weights."""
@@ -104,6 +103,7 @@ class Periphery:
             port = self._ports[way] = Port(
                 self.population.shape,
                 self._circuit,
+                self._converters[way],
                 self.ranges[way],
                 transposed=way == TRANSPOSED,
                 convolution=PLAIN if way == TRANSPOSED else self.convolution,
@@ -134,21 +134,31 @@ class Periphery:
         return y
 
     def read_rows(self, rows: NDArray[np.int64], weights: Floats) -> Floats:
-        """What driving each of ``rows`` alone gave, at a time when it held its line of ``weights``.
+        """What driving each of ``rows`` alone gave, at a time when it held its line of ``weights``."""
+        converters = self._converters[FORWARD]
+        if not converters.tiles_differ:
+            return self._read_lines(0, rows, weights)
+        readings = np.empty((len(rows), self.population.shape[1]), np.float32)
+        tiles = rows // converters.tile_rows
+        for tile in np.unique(tiles).tolist():
+            readings[tiles == tile] = self._read_lines(tile, rows[tiles == tile], weights[tiles == tile])
+        return readings
 
-        The lines are stored as the rows of a small array of their own, so that many are read in one call.
-        """
+    def _read_lines(self, tile: int, rows: NDArray[np.int64], weights: Floats) -> Floats:
+        """The lines are stored as the rows of a small array of their own, so that many are read in one call."""
         shared, columns = self._circuit, self.population.shape[1]
         at_once = min(ROWS_AT_ONCE, shared.hardware.tile[0])
-        if self._row_port is None:
-            self._row_port = Port((at_once, columns), shared, self.fixed_range or shared.limit)
+        if tile not in self._row_ports:
+            adc_range = self.fixed_range or max(shared.limit, self._noise_room(1))
+            self._row_ports[tile] = Port((at_once, columns), shared, self._converters[FORWARD].of_tile(tile), adc_range)
+        port = self._row_ports[tile]
         readings = np.empty((len(rows), columns), np.float32)
         for first in range(0, len(rows), at_once):
             part = slice(first, first + at_once)
             count = len(rows[part])
             changed = np.ones((count, self.population.cells.changed.shape[1]), np.uint8)
-            self._row_port.write(weights[part], changed, 1, shared.noise and shared.noise.of_rows(rows[part]))
+            port.write(weights[part], changed, 1, shared.noise and shared.noise.of_rows(rows[part]))
             reads = Reads(self._noise_seed, self.clock.claim(count))
             one_hot = np.eye(count, at_once, dtype=np.float32)
-            np.multiply(self._row_port.reader(one_hot, reads), shared.limit, out=readings[part])
+            np.multiply(port.reader(one_hot, reads), shared.limit, out=readings[part])
         return readings

@@ -9,42 +9,18 @@ from numpy.typing import NDArray
 from crossbar_sim.hardware import Hardware
 from crossbar_sim.kernels import entries
 from crossbar_sim.kernels.threads import launch
-from crossbar_sim.learning.population import padded
-from crossbar_sim.reading import circuit, path
+from crossbar_sim.learning.read_noise import PairNoise
+from crossbar_sim.reading import path
 from crossbar_sim.reading.converters import Adc, Dac, top_code
 from crossbar_sim.reading.convolution import Convolution
+from crossbar_sim.reading.packing import Packing, Term
 from crossbar_sim.reading.reader import Reader
+from crossbar_sim.support import seeds
 
 Floats = NDArray[np.float32]
 
 PARALLEL_ENTRIES = 1 << 14  # below this, waking a thread costs more than it saves
 PLAIN = Convolution()
-
-
-class PairNoise(NamedTuple):
-    """The variance of each weight from read to read is ``(gain * weight + offset)^2 + rest`` times ``largest``."""
-
-    gains: Floats
-    offsets: Floats
-    rests: Floats
-    largest: float
-
-    @classmethod
-    def of(cls, relative: Floats, references: NDArray, limit: float) -> "PairNoise":
-        """From the ``relative`` variances of devices and references, and the references' conductances as weights."""
-        own, other = np.broadcast_to(relative, (2, *references.shape))
-        largest = float((own * (references + limit) ** 2 + other * references**2).max())
-        gains = np.sqrt(own / largest)
-        tables = gains, gains * references, other * references**2 / largest
-        rows = 1 if all((table == table[0]).all() for table in tables) else len(references)
-        gains, offsets, rests = whole = np.zeros((3, rows, padded(references.shape[1])), np.float32)
-        whole[..., : references.shape[1]] = [table[:rows] for table in tables]
-        return cls(gains, offsets, rests, largest)
-
-    def of_rows(self, rows: NDArray[np.int64]) -> "PairNoise":
-        if len(self.gains) == 1:
-            return self
-        return PairNoise(self.gains[rows], self.offsets[rows], self.rests[rows], self.largest)
 
 
 class Circuit(NamedTuple):
@@ -53,7 +29,40 @@ class Circuit(NamedTuple):
     hardware: Hardware
     seed: int
     limit: float  # the largest size of a weight
+    full_scale: float  # the weight that the hardware's ``adc_bound`` and output noise count in
     noise: PairNoise | None
+
+
+class Converters(NamedTuple):
+    """The drivers and ADCs of one way through an array, with the errors that the hardware's effects give them."""
+
+    dac: Dac
+    adc: Adc  # in units of the circuit's ``limit``, and still without a range
+    tile_rows: int
+
+    @classmethod
+    def of(cls, shape: tuple[int, int], shared: Circuit, *, transposed: bool) -> "Converters":
+        """Each way has ADCs of its own. The devices, and so their I-V curve, are the same."""
+        hardware = shared.hardware
+        inputs, outputs = shape[::-1] if transposed else shape
+        tile_rows = hardware.tile[transposed]
+        seed = seeds.derive(shared.seed, "transposed") if transposed else shared.seed
+        errors = path.read_path(hardware, seed, adcs=(1, -(-inputs // tile_rows), outputs))
+        errors.current = path.read_path(hardware, shared.seed).current
+        dac = Dac(top=top_code(hardware.dac_bits), serial=hardware.bit_serial)
+        dac = path.dac_with_errors(dac, errors, hardware.v_read)
+        adc = path.adc_with_errors(Adc(top=top_code(hardware.adc_bits)), 0, errors, dac)
+        return cls(dac, replace(adc, noise=adc.noise * shared.full_scale / shared.limit), tile_rows)
+
+    @property
+    def tiles_differ(self) -> bool:
+        """Whether each ADC has errors of its own."""
+        return self.adc.gains is not None or self.adc.offsets is not None
+
+    def of_tile(self, tile: int) -> "Converters":
+        """Those of an array that has only this row of tiles."""
+        gains, offsets = (None if table is None else table[[tile]] for table in (self.adc.gains, self.adc.offsets))
+        return self._replace(adc=replace(self.adc, gains=gains, offsets=offsets))
 
 
 class Port:
@@ -67,30 +76,22 @@ class Port:
         self,
         shape: tuple[int, int],
         shared: Circuit,
+        converters: Converters,
         adc_range: float,
         *,
         transposed: bool = False,
         convolution: Convolution = PLAIN,
     ) -> None:
-        hardware = shared.hardware.replace(tile=shared.hardware.tile[::-1]) if transposed else shared.hardware
-        inputs, outputs = shape[::-1] if transposed else shape
         self.adc_range = adc_range
         self.limit = shared.limit  # the weight that an output of 1 stands for
 
-        dac = Dac(top=top_code(hardware.dac_bits), serial=hardware.bit_serial)
-        if (current := path.read_path(hardware, shared.seed).current) and not dac.serial:
-            dac = replace(dac, curve=path.tabulated(current, dac.top, hardware.v_read))
-        full = np.zeros((2, inputs, outputs), np.float32)
-        full[0] = hardware.device.g_on - hardware.device.g_off
-        variance = shared.noise.largest / shared.limit**2 if shared.noise else 0.0
-        packing = circuit.connect(
-            full,
-            hardware,
-            convolution,
-            dac=dac,
-            adcs=[Adc(top=top_code(hardware.adc_bits), limit=adc_range / shared.limit)],
-            noise=circuit.DeviceNoise(np.array(variance, np.float32)),
+        full = np.ones(shape[::-1] if transposed else shape, np.float32)
+        term = Term(
+            matrix=full,
+            adc=replace(converters.adc, limit=adc_range / shared.limit),
+            variances=full * np.float32(shared.noise.largest / shared.limit**2) if shared.noise else None,
         )
+        packing = Packing([term], convolution, tile_rows=converters.tile_rows, dac=converters.dac)
         self.reader = Reader(packing)
 
         packed = self.reader.packed
@@ -107,7 +108,7 @@ class Port:
     def write(self, weights: Floats, changed: NDArray[np.uint8], bit: int, noise: PairNoise | None) -> None:
         """Store the blocks of ``weights`` that have ``bit`` set in ``changed``, and clear it."""
         variances = noise and entries.Variances(
-            self.reader.packed.variances, self._largest_variances, noise.gains, noise.offsets, noise.rests
+            self.reader.packed.variances, self._largest_variances, *noise.coefficients
         )
         parallel = weights.size > PARALLEL_ENTRIES
         launch(entries.rewrite, weights, changed, bit, self._entries, variances, parallel=parallel)

@@ -78,7 +78,7 @@ def split(readings: Floats, pulses: NDArray[np.int64], span: float) -> list[Bran
         corners = _corners(smooth, swing * span)
         rising = np.diff(smooth[corners]) > 0
         for at in range(1, len(corners) - 1):
-            near = _around(smooth, *corners[at - 1 : at + 2], noise)
+            near = _around(smooth, corners[at - 1], corners[at], corners[at + 1], noise)
             corners[at] = near.start + _best_turn(readings[near], pulses[near], corners[at] - near.start)
         lengths = np.diff(pulses[corners])
         if lengths.min() >= 0.3 * np.median(lengths):  # noise that adds up also makes swings, but short and uneven ones

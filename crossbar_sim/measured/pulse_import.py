@@ -118,7 +118,7 @@ def _direction(device: PulsedDevice, up: bool, pulses: int | None) -> Direction:
 
 
 def import_pulses(curves: PulseCurves, **changes: Any) -> PulseImport:
-    """Make a device of what ``read_pulses`` found. ``changes`` are fields that curves do not show, such as ``volts``."""
+    """Make a device of what ``read_pulses`` found. ``changes`` are fields that curves omit, such as ``volts``."""
     notes = list(curves.notes)
     if curves.table:
         device = PulsedDevice.from_jumps(curves.table.up, curves.table.down)

@@ -1,5 +1,6 @@
 """Training one reference network by pulses, or in float, an epoch at a time."""
 
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field
@@ -13,9 +14,9 @@ from torch import nn
 from crossbar_sim.devices.pulsed import PulsedDevice
 from crossbar_sim.hardware import Hardware
 from crossbar_sim.learning import chip
-from crossbar_sim.learning.named import RULES, as_rule
+from crossbar_sim.learning.named import RULES, as_rule, named_device
 from crossbar_sim.learning.rule import Rule
-from crossbar_sim.models import networks
+from crossbar_sim.models import networks, teaching
 from crossbar_sim.models.datasets import Dataset
 from crossbar_sim.models.pulsed_networks import on_chip, pulse_counts
 from crossbar_sim.models.pulsed_sgd import PulsedSGD
@@ -33,7 +34,7 @@ STATE = "state."
 
 
 def _named_device(device: Any) -> Any:
-    return PulsedDevice.preset(device) if isinstance(device, str) else device
+    return named_device(device) if isinstance(device, str | os.PathLike) else device
 
 
 def _named_rules(rules: Any) -> Any:
@@ -47,7 +48,7 @@ class Lesson(Part, kind="Lesson"):
     Parameters
     ----------
     device
-        A ``PulsedDevice``, or the name of a preset.
+        A ``PulsedDevice``, a preset's name, or a file.
     rules
         ``learning.Rule`` objects, or their names.
     network
@@ -117,13 +118,12 @@ class Trainer:
         steps = lesson.epochs * per_epoch
         start = lesson.lr or LEARNING_RATES[lesson.network]
         for epoch in range(len(rows), lesson.epochs + 1):
-            shuffle = torch.Generator().manual_seed(seeds.derive(seed, "shuffle", epoch))
-            batches = torch.randperm(len(train.labels), generator=shuffle).split(lesson.batch_size)
-            for step, chosen in enumerate(batches, (epoch - 1) * per_epoch):
+            batches = teaching.Batches(net, train, size=lesson.batch_size, seed=seeds.derive(seed, epoch))
+            for step, (call, labels) in enumerate(batches, (epoch - 1) * per_epoch):
                 optimiser.param_groups[0]["lr"] = start / 2 ** ((HALVINGS + 1) * step // steps)
                 optimiser.zero_grad()
                 with torch.enable_grad():
-                    nn.functional.cross_entropy(net(train.images[chosen]), train.labels[chosen]).backward()
+                    teaching.cross_entropy(call(net), labels).backward()
                 optimiser.step()
                 if self.progress and (step % 50 == 0 or step + 1 == steps):
                     self.progress(name, run, step + 1, steps)

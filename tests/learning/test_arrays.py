@@ -70,8 +70,8 @@ def test_clipping_scales_a_whole_sample_or_only_its_largest_gradients(saturate, 
 )
 def test_reads_follow_the_pulses_through_the_converters(shape, tile, bits):
     rng = np.random.default_rng(0)
-    hardware = xs.Hardware(tile=tile, dac_bits=bits[0], adc_bits=bits[1])
-    array = PulsedArray(rng.normal(0, 0.2, shape), xs.PulsedDevice.preset("reram-sb"), hardware, adc_range=2.0)
+    hardware = xs.Hardware(tile=tile, dac_bits=bits[0], adc_bits=bits[1], adc_bound=2.0)
+    array = PulsedArray(rng.normal(0, 0.2, shape), xs.PulsedDevice.preset("reram-sb"), hardware)
     x, d = 100 * rng.normal(size=(9, shape[0])), 1e-4 * rng.normal(size=(9, shape[1]))
     for _ in range(3):
         for found, inputs, weights, rows in (
@@ -105,15 +105,41 @@ def test_the_adc_range_follows_the_weights(shape):
         array.pulse(np.rint(1.5 * array.weights / FINE.step))
 
 
+@dataclass(frozen=True)
+class OddNoise(xs.Effect):
+    power: float
+    stage = xs.Stage.READ
+
+    def apply(self, devices, rng):
+        devices.read_variance += 1e-4 * (devices.conductance / devices.nominal.g_on) ** self.power
+
+
+@dataclass(frozen=True)
+class Shrinks(xs.Effect):
+    stage = xs.Stage.READ
+
+    def apply(self, devices, rng):
+        devices.conductance *= 0.9
+
+
 @pytest.mark.parametrize("bits", [None, 8])
-def test_read_noise_follows_each_pairs_conductances(bits, rng):
+@pytest.mark.parametrize(
+    ("effects", "variance"),
+    [
+        ([xs.ReadNoise(0.05)], lambda shares: (0.05 * shares) ** 2),
+        ([xs.ShortTermNoise(0.05)], lambda shares: 0.05**2 * shares),
+        ([xs.ShortTermNoise(0.01), OddNoise(-2)], lambda shares: 1e-4 * (shares + 1)),
+    ],
+)
+def test_read_noise_follows_each_pairs_conductances(effects, variance, bits, rng):
     device = FINE.replace(r_off=1e6, reference_spread=0.2)
-    hardware = xs.Hardware(dac_bits=bits, adc_bits=bits and 11, tile=(7, 9), effects=[xs.ReadNoise(0.05)])
+    hardware = xs.Hardware(dac_bits=bits, adc_bits=bits and 11, tile=(7, 9), effects=effects)
     array = PulsedArray(np.zeros((12, 20)), device, hardware)
     x, d = np.sign(rng.normal(size=12)), np.sign(rng.normal(size=20))
     array(x), array.transposed(d)
     array.pulse(np.tile(np.linspace(-900, 900, 20).round(), (12, 1)))
-    variances = np.square(0.05 * np.array(array.conductances) / device.siemens_per_weight).sum(axis=0)
+    variances = variance(np.array(array.conductances) * device.r_on).sum(axis=0)
+    variances /= (device.r_on * device.siemens_per_weight) ** 2
     assert array(np.tile(x, (4000, 1))).std(axis=0) == pytest.approx(np.sqrt(variances.sum(axis=0)), rel=0.06)
     assert array.transposed(np.tile(d, (4000, 1))).std(axis=0) == pytest.approx(
         np.sqrt(variances.sum(axis=1)), rel=0.06
@@ -128,6 +154,47 @@ def test_the_hardwares_faults_curve_and_serial_inputs_act():
     curved = PulsedArray([[0.0], [1.0]], FINE, xs.Hardware(adc_bits=None, effects=[xs.Nonlinearity(0.1)]))
     assert curved([1.0, 0.5]) == pytest.approx(np.sinh(1.5) / np.sinh(3), rel=0.03)
     assert PulsedArray([[0.5], [1.0]], FINE, xs.Hardware(bit_serial=True))([1, -0.3]) == pytest.approx(0.2, abs=0.02)
+
+
+def every_read(array, repeats=1):
+    """The weights, as each of the three ways of reading finds them."""
+    rows, columns = (np.tile(np.arange(size), repeats) for size in array.shape)
+    forward, back = array(np.eye(array.shape[0])[rows]), array.transposed(np.eye(array.shape[1])[columns])
+    return forward, back.T, array.read_rows(rows)
+
+
+@pytest.mark.parametrize("bound", [None, 4.0])
+def test_output_noise_and_the_adc_bound_count_in_half_the_devices_range(bound):
+    device = FINE.replace(w_min=-0.4, w_max=0.8, w_max_spread=0.3)
+    noisy = PulsedArray(np.zeros((4, 5)), device, xs.Hardware(adc_bound=bound, effects=[xs.OutputNoise(0.1)]))
+    assert [found.std() for found in every_read(noisy, 300)] == pytest.approx([0.06] * 3, rel=0.04)
+    bounded = PulsedArray(np.full((4, 5), 0.1), device, xs.Hardware(adc_bound=0.1))
+    assert np.array(every_read(bounded)) == pytest.approx(0.06)
+
+
+def test_each_adc_keeps_its_own_gain_for_every_read_through_it():
+    hardware = xs.Hardware(tile=(20, 25), adc_bits=16, effects=[xs.AdcMismatch(gain=0.05)])
+    array = PulsedArray(np.full((40, 50), 0.001), FINE, hardware)
+    before = array(np.eye(40)) / 0.001
+    array.pulse(np.full(array.shape, 512))  # which changes the ADCs' range
+    forward, back, by_rows = every_read(array) / array.weights
+    np.testing.assert_allclose([before, by_rows], [forward, forward], atol=0.002)
+    for gains in forward.reshape(2, 20, 50), back.T.reshape(2, 25, 40):
+        assert np.ptp(gains, axis=1).max() < 1e-6
+        assert gains[:, 0].std() == pytest.approx(0.05, rel=0.2)
+    assert abs(np.corrcoef(forward[0, :40], back[:, 0])[0, 1]) < 0.5
+
+
+@pytest.mark.parametrize(
+    "effect", [xs.AdcMismatch(gain=0.1, offset=0.05), xs.AdcNonlinearity(9.0), xs.InputAsymmetry(0.7)], ids=str
+)
+def test_converters_err_as_those_of_a_programmed_chip(effect, rng):
+    weights, x = rng.uniform(-1, 1, (30, 9)), rng.uniform(-1, 1, (50, 30))
+    weights[0], x[:, 0] = 1, 1  # so that both kinds of array have the same scales
+    hardware = xs.Hardware(tile=(16, 16), scaling="matrix", tune=False, adc_bound=5.0, effects=[effect])
+    chip = xs.Crossbar(weights, hardware, calibration=xs.Calibration(1, 5), seed=4)
+    found = PulsedArray(weights, FINE, hardware, seed=4)(x)
+    assert np.abs(found - chip(x)).mean() < 0.005 < 0.1 < np.abs(found - x @ weights).mean()
 
 
 def test_rows_are_read_between_the_samples():
@@ -170,6 +237,11 @@ def test_ageing_follows_the_law_of_drift_and_never_compounds(rng):
         (xs.Hardware(effects=[xs.FiniteStates(4)]), "step"),
         (xs.Hardware(effects=[xs.Wires(1, 1)]), "wires"),
         (xs.Hardware(effects=[xs.Telegraph(0.1, 0.1, filled=1, empty=1)]), "ReadNoise"),
+        (xs.Hardware(effects=[OddNoise(12)]), "OddNoise.*quadratic"),
+        (xs.Hardware(effects=[Shrinks()]), "Shrinks.*only by pulses"),
+        (xs.Hardware(scaling="columns", adc_bound=10), "scaling = 'columns'"),
+        (xs.Hardware(dac_overflow=0.01), "dac_overflow"),
+        (xs.Hardware(column_scales=True), "column_scales"),
         (xs.Hardware(slice_bits=2), "slice_bits"),
         (xs.Hardware(mapping="offset"), "mapping"),
     ],
@@ -216,7 +288,7 @@ def test_bad_reads_and_counts_are_refused():
     [
         learning.TTv2(auto_scale=False, fast_lr=2 * FINE.step, granularity=17.3),
         learning.TTv2(auto_scale=False, fast_lr=FINE.step, granularity=41.7, every=3, transfer_lr=2),
-        learning.TTv2(auto_scale=False, fast_lr=FINE.step, granularity=7.13, chop=1),
+        learning.TTv2(auto_scale=False, fast_lr=FINE.step, granularity=2.13, chop=1),
         learning.AGAD(auto_scale=False, fast_lr=FINE.step, granularity=7.13, chop=0.125),
     ],
 )
@@ -226,7 +298,7 @@ def test_buffered_rules_equal_their_plain_statement(rule, rng):
     for part in np.split(np.arange(700), [1, 3, 40, 400]):
         learner.update(x[part], d[part], 0.1)
     expected = reference.buffered(rule, (5, 19), FINE.step, x, d, 0.1)
-    assert np.abs(expected).mean() > 2 * FINE.step
+    assert np.mean(expected != 0) > 0.5
     assert (learner.weights == expected).all()
 
 

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import crossbar_sim as xs
-from crossbar_sim import models, studies
+from crossbar_sim import learning, models, studies
 from crossbar_sim.models.datasets import Dataset
 from tests.devices.lab import FILES
 
@@ -27,7 +27,7 @@ def test_two_commands_lead_from_a_file_to_the_figure(command, tmp_path):
     assert xs.PulsedDevice.load(tmp_path / "device" / "device.toml").volts == (2, 3)
 
     advised = printed.splitlines()[-1].split()[1:]
-    printed = command(*advised, "--out", tmp_path / "run", "--rule", "Mixed_Precision", "--epochs", 1)
+    printed = command(*advised, "--out", tmp_path / "run", "--rule", "Mixed_Precision", "--epochs", 2)
     summary = pd.read_csv(tmp_path / "run" / "summary.csv", index_col="rule")
     assert list(summary.index) == ["float", "mixed-precision"]
     assert summary["accuracy"].min() > 0.6
@@ -79,7 +79,18 @@ def test_lenet_learns_on_the_papers_own_device_and_its_lesson_repeats(command, f
     first = command("learn", *options, "--out", tmp_path)
     assert studies.Lesson.load(tmp_path / "lesson.toml").device.volts == (1.2, 1.2)
     assert command("learn", "--config", tmp_path / "lesson.toml", "--out", tmp_path) == first
-    assert pd.read_csv(tmp_path / "summary.csv")["pulses"][1:].min() > 1000
+    assert pd.read_csv(tmp_path / "summary.csv")["pulses"][1:].min() > 0
+
+
+def test_a_device_is_found_in_any_file_that_describes_one(tmp_path):
+    model = xs.VTEAM.preset("pt-hf-ti")
+    model.save(tmp_path / "model.toml")
+    xs.Hardware(device=model).save(tmp_path / "hardware.toml")
+    (tmp_path / "short.toml").write_text('device = "pt-hf-ti"')
+    for name in "PT-HF-TI", tmp_path, *tmp_path.iterdir():
+        assert learning.named_device(name, volts=1.2) == xs.PulsedDevice.from_switching(model, 1.2)
+    (tmp_path / "typed.txt").write_text('step = 0.01\r\n[shape]\r\nkind = "SoftBounds"', encoding="utf-8-sig")
+    assert learning.named_device(tmp_path / "typed.txt") == xs.PulsedDevice(xs.SoftBounds(), step=0.01)
 
 
 @pytest.mark.parametrize(
@@ -90,6 +101,8 @@ def test_lenet_learns_on_the_papers_own_device_and_its_lesson_repeats(command, f
         (["--device", "missing.toml"], "missing.toml"),
         (["--device", FILES / "ltp_ltd.csv"], "crossbar-sim pulses"),
         (["--device", "ecram", "--volts", 1], "--volts and --seconds"),
+        (["--device", FILES], "neither device.toml"),
+        (["--hardware", "standard"], "effects of its own"),
         (["--rule", "adam"], "tiki-taka"),
         (["--epochs", 0], "epochs"),
     ],

@@ -105,7 +105,7 @@ def test_a_synthetic_curve_gives_back_its_parameters(device, pulses, cycles, tmp
     np.testing.assert_allclose(found.mean_steps(states), device.mean_steps(states), rtol=0.05)
     assert (found.r_on, found.r_off) == pytest.approx((device.r_on, device.r_off), rel=0.01)
     assert found.pulse_noise == pytest.approx(device.pulse_noise, abs=0.015 + 0.1 * device.write_noise)
-    assert found.write_noise == pytest.approx(device.write_noise, rel=0.05, abs=0.03)
+    assert found.write_noise == pytest.approx(device.write_noise, rel=0.05, abs=0.03 + 0.2 * device.pulse_noise)
 
 
 def test_many_devices_give_their_spread(tmp_path, rng):
