@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import pandas as pd
 import torch
+from torch import nn
 
 import crossbar_sim as xs
 from benchmarks.pulsed_training import accuracy, train
@@ -25,8 +26,8 @@ PEER = (
     ["torch", "torchvision", "scipy", "scikit-learn", "requests", "protobuf", "tqdm", "matplotlib"],
     ["--no-deps", "aihwkit==1.2.0"],
 )
-# The converters of the peer's training presets, with a tile for each layer.
-HARDWARE = xs.Hardware(dac_bits=7, adc_bits=9, adc_bound=20.0, tile=(1024, 1024))
+# The converters and noise of the peer's training presets, with a tile for each layer.
+HARDWARE = xs.Hardware(dac_bits=7, adc_bits=9, adc_bound=20.0, tile=(1024, 1024), effects=[xs.OutputNoise(0.1)])
 ROUNDS = 5  # in which the two sides take turns, so that both meet the machine's changes of pace
 SPINNING = 0.05  # seconds for which a side's idle threads may keep a core
 
@@ -69,9 +70,9 @@ class Pair:
         print(json.dumps(request), file=self.peer.stdin, flush=True)
         return json.loads(self.peer.stdout.readline())
 
-    def start(self, case, lr, seed):
+    def start(self, case, make_network, lr, seed):
         torch.manual_seed(seed)
-        self.float = getattr(models, case.network)()
+        self.float = make_network()
         torch.save(self.float, self.scratch / "model.pt")
         self.ask(preset=case.preset, model=str(self.scratch / "model.pt"), lr=lr, seed=seed)
         self.net = models.on_chip(self.float, case.device, rule=case.rule, hardware=HARDWARE, seed=seed)
@@ -96,7 +97,7 @@ def speed(pair, names, options):
     for name in names:
         for size in options.batch or (64, 10):
             case = CASES[name]
-            pair.start(case, lr=size * (0.002 if case.network == "lenet" else 0.01), seed=0)
+            pair.start(case, getattr(models, case.network), lr=size * (0.002 if case.network == "lenet" else 0.01), seed=0)
             pair.train(pair.batches(3 * size, size))  # compiles, and lets every array be packed
             rounds = pd.DataFrame(pair.train(pair.batches(case.samples, size)) for _ in range(ROUNDS))
             rows[name, size] = {**rounds.median(), "ours / peer": (rounds["ours"] / rounds["peer"]).median()}
@@ -104,11 +105,16 @@ def speed(pair, names, options):
     print(pd.DataFrame(rows).T.to_string(float_format="{:,.1f}".format))
 
 
+def small_perceptron():
+    """196-64-10. On the full one, the peer takes several minutes for each run of TTv2 or AGAD."""
+    return nn.Sequential(nn.AvgPool2d(2), nn.Flatten(), nn.Linear(196, 64), nn.Sigmoid(), nn.Linear(64, 10))
+
+
 def agreement(pair, names, options):
-    for name in names:
+    for name in (name for name in names if CASES[name].network == "perceptron"):
         found = {"ours": [], "peer": []}
         for seed in range(options.first_seed, options.first_seed + options.seeds):
-            pair.start(CASES[name], options.lr, seed)
+            pair.start(CASES[name], small_perceptron, options.lr, seed)
             pair.train(pair.batches(options.samples, options.batch[0] if options.batch else 10))
             found["ours"].append(100 * accuracy(pair.net, *pair.data.test))
             found["peer"].append(100 * pair.ask())
@@ -136,7 +142,7 @@ def main():
     parser.add_argument("--peers", type=Path, default=ROOT / ".peers" / "aihwkit", help="the peer's environment")
     parser.add_argument("--data-dir", type=Path, help="all of MNIST, in place of the packaged digits")
     parser.add_argument("--batch", type=int, action="append", help="by default 64 and 10, or 10 for agreement")
-    parser.add_argument("--samples", type=int, default=20_000, help="in a run, for agreement")
+    parser.add_argument("--samples", type=int, default=30_000, help="in a run, for agreement")
     parser.add_argument("--lr", type=float, default=0.4, help="for agreement")
     parser.add_argument("--seeds", type=int, default=4, help="for agreement")
     parser.add_argument("--first-seed", type=int, default=0, help="for agreement")

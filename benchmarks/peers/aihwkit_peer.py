@@ -10,19 +10,15 @@ import torch
 from aihwkit.nn.conversion import convert_to_analog
 from aihwkit.optim import AnalogSGD
 from aihwkit.simulator import presets
-from aihwkit.simulator.configs import BoundManagementType
 
 from benchmarks.pulsed_training import accuracy, train
 
 
 def configuration(preset, seed):
-    """A preset with one tile for each layer, and with converters that only round and clip, as ours do."""
+    """A preset as it comes, with one tile for each layer."""
     config = getattr(presets, preset)()
     config.mapping.max_input_size = config.mapping.max_output_size = 0
     config.device.construction_seed = seed + 1  # 0 would mean a random one
-    for read in config.forward, config.backward, getattr(config.device, "transfer_forward", config.forward):
-        read.out_noise = 0.0
-        read.bound_management = BoundManagementType.NONE
     return config
 
 
