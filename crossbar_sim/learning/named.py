@@ -24,7 +24,6 @@ RULES: dict[str, Rule] = {
     "agad": AGAD(),
     "mixed-precision": MixedPrecision(),
 }
-_TABLES = ".csv", ".tsv", ".txt", ".dat", ".lvm", ".xls", ".xlsx", ".xlsb", ".ods"
 
 
 def _letters(name: str) -> str:
@@ -89,8 +88,8 @@ def _load(path: Path) -> Part:
     table = {}
     with suppress(ValueError, RecursionError):  # ``load`` names the cause
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    if not table and path.suffix.lower() in _TABLES:
-        raise ValueError(f"{path} holds measurements. Make a device of them first:\n  crossbar-sim pulses {path}")
+    if not table and path.suffix.lower() != ".toml":
+        raise ValueError(f"{path} is no TOML. Make a device of measurements first:\n  crossbar-sim pulses {path}")
     if "kind" not in table:
         return (Hardware if "device" in table else PulsedDevice).load(path)
     return (Hardware if table["kind"] == "Hardware" else Part).load(path)

@@ -14,6 +14,8 @@ from crossbar_sim.measured.sheets import Cell, Row
 from crossbar_sim.measured.tables import Table
 from crossbar_sim.measured.units import CELL, CURRENT, PULSE, READING, TIME, VOLTAGE, read_heading
 
+MOST_REPEATS = 10  # readings after one pulse
+
 _COUNTER = re.compile(r"n|no|nr|num(ber)?|index|idx|count|step|point|sample|x|x value", re.IGNORECASE)
 
 
@@ -94,13 +96,25 @@ def _words(table: Table, column: int) -> str:
 
 def _counts_pulses(table: Table, column: int) -> bool:
     heading, values = table.heading(column), columns.good(table, column)
-    if heading.quantity not in (PULSE, None) or len(values) < 2 or (values != np.rint(values)).any():
+    if heading.quantity not in (PULSE, None) or len(values) < 2:
         return False
-    steps = np.abs(np.diff(values))
+    steps, whole = np.abs(np.diff(values)), (values == np.rint(values)).all()
+    if heading.quantity is PULSE and not whole:  # as read off a published figure
+        return not heading.unit and bool(np.median(steps) > 0.8 and np.median(steps) < np.ptp(values) / FEWEST_READINGS)
+    if heading.quantity is PULSE and len(np.unique(values)) > FEWEST_READINGS:
+        return bool(np.mean(steps > 0) > 0.8 / MOST_REPEATS)
+    if not whole:
+        return False
     if heading.quantity is PULSE or _COUNTER.fullmatch(_words(table, column)):
         return bool(np.mean(steps > 0) > 0.8)
     even = np.median(steps) > 0 and np.mean(steps == np.median(steps)) > 0.8
     return bool(even and len(table.filled) > 1 and (np.median(steps) == 1 or column == table.filled[0]))
+
+
+def counts_down(table: Table) -> bool:
+    """Whether ``table`` counts pulses, and only ever downwards."""
+    counters = [at for at in table.filled if _counts_pulses(table, at)]
+    return bool(counters) and all((np.diff(np.abs(columns.good(table, at))) <= 0).all() for at in counters)
 
 
 def _labels_curves(table: Table, column: int) -> bool:
@@ -123,7 +137,7 @@ def find(table: Table, column: Column) -> Found:
     found = Found([], counters, device=cells[0] if cells else None, breaks=cycles + polarities, voltages=voltages)
     if column is not None:
         return found._replace(readings=[columns.named(table, column, "column")])
-    if fault := columns.unreadable(table, READING):
+    if fault := columns.unreadable(table, READING if columns.candidates(table, READING, every) else CURRENT):
         raise ValueError(fault)
 
     taken = {*cells, *cycles, *polarities, *counters}

@@ -14,6 +14,7 @@ from crossbar_sim.measured.sweeps import Floats
 
 FEWEST_READINGS = 4  # of a branch
 SWINGS = 0.15, 0.25, 0.35, 0.5  # shares of the range by which readings may have to come back, to count as a turn
+SPIKE = 0.2  # of the range: the least by which a single reading must stand out, to be left out
 RATES = np.concatenate([-np.geomspace(30, 0.1, 30), np.geomspace(0.1, 150, 60)])  # of exponentials, over a stretch
 
 
@@ -69,6 +70,18 @@ def smoothed(readings: Floats) -> Floats:
     return ndimage.uniform_filter1d(ndimage.median_filter(readings, 3, mode="nearest"), width, mode="nearest")
 
 
+def spikes(readings: Floats) -> NDArray[np.bool_]:
+    """Which readings lie far beyond both their neighbours, where those agree: a contact that failed, say."""
+    found = np.zeros(len(readings), bool)
+    if len(readings) >= 3 * FEWEST_READINGS:
+        calm = ndimage.median_filter(readings, 3, mode="nearest")
+        steps = np.abs(np.diff(calm))
+        largest_nearby = ndimage.maximum_filter1d(np.r_[steps, 0], 7)
+        far = max(SPIKE * np.ptp(calm), 8 * scatter(readings))
+        found = np.abs(readings - calm) > np.maximum(far, 3 * largest_nearby)
+    return found
+
+
 def split(readings: Floats, pulses: NDArray[np.int64], span: float) -> list[Branch]:
     """The branches of one trace. Two that meet share a reading. ``span`` is the range of the device's readings."""
     smooth, noise = smoothed(readings), scatter(readings)
@@ -81,7 +94,9 @@ def split(readings: Floats, pulses: NDArray[np.int64], span: float) -> list[Bran
             near = _around(smooth, corners[at - 1], corners[at], corners[at + 1], noise)
             corners[at] = near.start + _best_turn(readings[near], pulses[near], corners[at] - near.start)
         lengths = np.diff(pulses[corners])
-        if lengths.min() >= 0.3 * np.median(lengths):  # noise that adds up also makes swings, but short and uneven ones
+        # Noise that adds up also makes swings, but short and uneven ones. A recording may stop within a branch.
+        whole = lengths[:-1] if len(lengths) > 2 and lengths[-1] >= FEWEST_READINGS else lengths
+        if whole.min() >= 0.3 * np.median(lengths):
             break
     parts = [slice(first, last + 1) for first, last in pairwise(corners)]
     return [Branch(readings[part], pulses[part], bool(up)) for part, up in zip(parts, rising, strict=True)]

@@ -3,24 +3,25 @@
 import math
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbar_sim.measured import columns, curves, jump_files, level_columns, pulse_columns, pulse_curves
+from crossbar_sim.measured import columns, curves, jump_files, level_columns, pulse_columns, pulse_curves, pulse_logs
 from crossbar_sim.measured.columns import Column, Intake
 from crossbar_sim.measured.pulse_columns import Found
 from crossbar_sim.measured.pulse_curves import FEWEST_READINGS, Branch, PulseCurves
 from crossbar_sim.measured.questions import WrongCurve
 from crossbar_sim.measured.sweeps import Floats
 from crossbar_sim.measured.tables import Table
-from crossbar_sim.measured.units import CURRENT, PULSE, READING, Unit
+from crossbar_sim.measured.units import CURRENT, PULSE, READING, VOLTAGE, Unit
 
 MOST_READINGS = 200_000
 MOST_PULSES = 2_000_000
+MOST_SPIKES = 0.05  # the share of a curve's readings that can be accidents
 SURELY_SIEMENS = 0.02  # numbers without a unit that are all below this are no ohms, and have no prefix
-HIGHEST_READ = 0.5  # V: a column of voltages above this may be that of the pulses
 
 NORMALISED = Unit(1.0, "")
 _NORMALISED = re.compile(r"norm(ali[sz]ed)?|weight|a\.? ?u\.?|arb.*", re.IGNORECASE)
@@ -70,13 +71,16 @@ def read_pulses(
     if (cells := sum(len(row.cells) for each in tables for row in each.rows)) > 10 * MOST_READINGS:
         raise ValueError(f"{source} has {cells:,} cells, and the limit is {10 * MOST_READINGS:,}. Give fewer cycles")
 
+    tables = [pulse_columns.upright(each) for each in tables]
+    if all(map(pulse_columns.counts_down, tables)):  # if only some do, they are depression, plotted from right to left
+        tables = [replace(each, rows=each.rows[::-1]) for each in tables]
     reader = _Reader(intake, unit, v_read)
-    traces = [trace for each in tables for trace in reader.traces(pulse_columns.upright(each), column)]
+    traces = [trace for each in tables for trace in reader.traces(each, column)]
     notes = intake.finish()
     if len(reader.normalised) > 1:
         raise ValueError(f"{source}: some readings have a unit and others have none. Give `unit`, or the files apart")
     _check_size(source, traces)
-    branches = _branches(source, traces, notes)
+    branches = _branches(source, _without_spikes(traces, notes), notes)
     return PulseCurves(source, branches, normalised=True in reader.normalised, notes=notes)
 
 
@@ -114,6 +118,7 @@ class _Reader:
         self.normalised: set[bool] = set()
 
     def traces(self, table: Table, column: Column) -> list[_Trace]:
+        table = pulse_logs.reads_only(table, self.v_read)
         found = pulse_columns.find(table, column)
         if not found.counters:
             try:
@@ -122,6 +127,11 @@ class _Reader:
                 raise WrongCurve(f"{table.source} is an I-V sweep, and not a response to pulses", "sweep") from None
         if not found.readings:
             self.intake.ask_column(table, "reading", [], "column")
+        if any(_is_ramped(table, at) for at in found.voltages):
+            self.intake.notes.append(
+                f"The voltages in {table.source} change from pulse to pulse. The device takes the same steps from "
+                "identical pulses, as if a circuit chose each one's size for its state."
+            )
         pooled = np.concatenate([[], *(columns.good(table, at) for at in found.readings)])
         traces = []
         for at in found.readings:
@@ -167,10 +177,12 @@ class _Reader:
     def _read_voltages(self, table: Table, found: Found) -> Floats | float | None:
         """The volts of the reads. A column of voltages is as likely to hold those of the pulses."""
         v_read = self.v_read
+        if v_read is None and (fault := columns.unreadable(table, VOLTAGE)):
+            raise ValueError(fault)
         for at in found.voltages if v_read is None else ():
-            heading, values = table.heading(at), np.abs(columns.good(table, at))
-            volts = float(np.median(values)) * (1e-3 if heading.unit.lower() == "mv" else 1)
-            if volts and not columns.varies(table, at) and (volts <= HIGHEST_READ or "read" in "".join(heading.words)):
+            volts = float(np.nanmedian(np.abs(pulse_logs.volts(table, at))))
+            is_read = volts <= pulse_logs.HIGHEST_READ or "read" in "".join(table.heading(at).words)
+            if volts and is_read and not columns.varies(table, at):
                 v_read = volts
         if v_read is None:
             problem = f"{table.source} holds currents. Give the volts that they were read at as `v_read`."
@@ -178,15 +190,26 @@ class _Reader:
         return v_read
 
 
+def _is_ramped(table: Table, column: int) -> bool:
+    """Whether the voltages of either polarity differ by over a fifth."""
+    volts = columns.good(table, column)
+    sizes = [np.abs(each) for each in (volts[volts > 0], volts[volts < 0]) if len(each)]
+    return any(np.ptp(np.quantile(each, [0.1, 0.9])) > 0.2 * each.max() for each in sizes)
+
+
 def _traces(table: Table, column: int, values: Floats, found: Found) -> list[_Trace]:
     """A column's readings, cut wherever its labels change or its counter starts again."""
     rows = np.flatnonzero(~np.isnan(values))
     if not len(rows):
         return []
+    counter = found.counter_of(column)
+    if counter is not None:
+        numbers = np.rint(table.readings(counter))
+        rows, values = _once_for_each_pulse(rows, values, numbers)
     gaps = np.diff(rows).astype(float)
     cuts = np.zeros(len(gaps), bool)
-    if (counter := found.counter_of(column)) is not None:
-        counted = np.diff(table.readings(counter)[rows])
+    if counter is not None:
+        counted = np.diff(numbers[rows])
         gaps = np.where(np.isnan(counted), gaps, np.abs(counted))
         cuts = (counted == 0) | (counted < -2 * np.median(gaps)) if len(gaps) else cuts
     for at in found.voltages:
@@ -211,6 +234,33 @@ def _traces(table: Table, column: int, values: Floats, found: Found) -> list[_Tr
         trace = traces.setdefault(device, _Trace(f"{name}, device {device}" if device else name, [], device))
         trace.pieces.append((values[rows[part]], pulses[part]))
     return list(traces.values())
+
+
+def _once_for_each_pulse(
+    rows: NDArray[np.intp], values: Floats, numbers: Floats
+) -> tuple[NDArray[np.intp], Floats]:
+    """``rows`` and ``values``, with one mean where many pulses are followed by several readings."""
+    firsts = np.flatnonzero(np.diff(numbers[rows], prepend=np.nan) != 0)
+    if len(firsts) > 0.8 * len(rows):  # then a number that repeats starts a new curve
+        return rows, values
+    means = values.copy()
+    means[rows[firsts]] = np.add.reduceat(values[rows], firsts) / np.diff(firsts, append=len(rows))
+    return rows[firsts], means
+
+
+def _without_spikes(traces: list[_Trace], notes: list[str]) -> list[_Trace]:
+    cleaned, count = [], 0
+    for trace in traces:
+        pieces = []
+        for readings, pulses in trace.pieces:
+            spikes = pulse_curves.spikes(readings)
+            spikes &= spikes.sum() <= max(1, MOST_SPIKES * len(readings))
+            count += int(spikes.sum())
+            pieces.append((readings[~spikes], pulses[~spikes]))
+        cleaned.append(trace._replace(pieces=pieces))
+    if count:
+        notes.append(f"Left out {count:,} reading{'s' * (count > 1)} for lying far from both neighbours.")
+    return cleaned
 
 
 def _branches(source: str, traces: list[_Trace], notes: list[str]) -> list[Branch]:

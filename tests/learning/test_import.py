@@ -15,6 +15,7 @@ DOWN = 20 - 18 * -np.expm1(-PULSES / 8) / -np.expm1(-40 / 8)
 CYCLE = np.r_[UP, DOWN[1:]]
 CYCLES = np.r_[CYCLE, CYCLE[1:], CYCLE[1:]]
 BOTH = np.r_[UP, DOWN]
+LOGGED = np.r_[0.1, [2, 0.1] * 40, [-2, 0.1] * 40]  # the volts of reads and pulses
 
 
 def imported(paths, **options):
@@ -67,6 +68,14 @@ LAYOUTS = {
     ),
     "one line": ({"a.txt": line(CYCLE * 1e-6, " ")}, {}),
     "a failed reading": ({"a.csv": {"G (uS)": np.where(np.arange(81) == 5, 9.9e37, CYCLE)}}, {"skip_bad": True}),
+    "newest first": ({"a.csv": {"pulse": np.arange(81)[::-1], "G (uS)": CYCLE[::-1]}}, {}),
+    "there and back": ({"a.csv": {"pulse": np.r_[PULSES, PULSES[::-1]], "G (uS)": BOTH}}, {}),
+    "down counted back": ({"a.csv": {"n": PULSES, "G (uS)": UP}, "b.csv": {"n": PULSES[::-1], "G (uS)": DOWN}}, {}),
+    "three reads a pulse": ({"a.csv": {"pulse": np.arange(243) // 3, "G (uS)": CYCLE.repeat(3)}}, {}),
+    "off a figure": ({"a.csv": {"pulse": np.arange(0, 81, 4) + np.resize([0.1, -0.1], 21), "G (uS)": CYCLE[::4]}}, {}),
+    "a log": ({"a.csv": {"index": range(161), "V (mV)": 1e3 * LOGGED, "I (uA)": LOGGED * CYCLE.repeat(2)[1:]}}, {}),
+    "a spike": ({"a.csv": {"G (uS)": np.where(np.arange(81) == 20, 60, CYCLE)}}, {}),
+    "a lost contact": ({"a.csv": {"G (uS)": np.where(np.arange(81) == 30, 0.01, CYCLE)}}, {}),
     "a dead device": ({"a.csv": {"G1 (uS)": CYCLE, "G2 (uS)": [3.0] * 81}}, {}),
 }
 
@@ -77,6 +86,12 @@ def test_every_layout_gives_the_same_device(layout, tmp_path):
     result = imported(written(tmp_path, files), **options)
     assert figures(result) == pytest.approx([2, 20, 16, 8], rel=0.01)
     assert len(result.windows) == 1 + (layout in ("device columns", "long form"))
+    assert result.error < 0.005
+
+
+def test_a_recording_may_stop_within_a_branch(tmp_path):
+    result = imported(written(tmp_path, {"a.csv": {"G (uS)": np.r_[CYCLE, UP[1:10]]}}))
+    assert [len(branch.readings) for branch in result.curves.branches] == [41, 41, 10]
     assert result.error < 0.005
 
 
@@ -151,6 +166,8 @@ NOISE = np.random.default_rng(0).normal(5, 0.2, 200)
         ({"a.csv": {"up (uS)": UP, "down (uS)": [20.0] * 41}}, "'down .uS.' does not move"),
         ({"a.csv": {"value": CYCLE}}, "Give `unit`"),
         ({"a.csv": {"V (V)": np.repeat([2, -2], 41), "I (uA)": BOTH}}, "`v_read`"),
+        ({"a.csv": {"V (V)": LOGGED.repeat(2), "I (uA)": CYCLE.repeat(4)[2:]}}, "line 5.*one pulse or two"),
+        ({"a.csv": {"V": ["0.1 V"] * 81, "I (uA)": CYCLE}}, "line 2.*'0.1 V'"),
         ({"a.csv": {"G (uS)": [*CYCLE[:9], "oops", *CYCLE[9:]]}}, "line 11"),
         ({"a.csv": line(["G (uS)", *CYCLE[:9], "oops", *CYCLE[9:]])}, "line 1, reading 10"),
         ({"a.csv": {"pulse": np.arange(81) * 10**6, "G (uS)": CYCLE}}, "the limit"),
