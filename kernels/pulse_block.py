@@ -331,13 +331,14 @@ class _Emitter:
         steps = _fma(noise, self.where(self.given["additive"], one, size), pulses * size)
         high, low = self.bounds()
         moves = self.positive(pulses * start.factor)  # a stuck device has no step
-        moved = self.where(moves, _fma(start.step, steps, state).clip(low, high), state)
+        # The fence keeps LLVM from making a masked store of this, which takes AMD's AVX2 as long as a third of a burst.
+        moved = self.where(moves, _fma(start.step, steps, state).clip(low, high), state).call("arithmetic.fence")
         moved.store(self.field_at(STATE))
 
         write_noise = self.spread(self.given["write_noise"]) * self.normal(self.b.lshr(bits, I64(32)))
         weights = self.at("weights", self.number)
         seen = moved + (write_noise - self.own_or_shared("references", F32))
-        self.where(moves, seen, self.load(weights)).store(weights)
+        self.where(moves, seen, self.load(weights)).call("arithmetic.fence").store(weights)
         each = _fma(self.directed("energy_slope") * 0.5, state + moved, self.directed("energy"))
         _fma(pulses, each, self.load(self.field_at(ENERGY))).store(self.field_at(ENERGY))
 

@@ -13,12 +13,13 @@ from crossbar_sim.kernels.compiling import inner, kernel
 from crossbar_sim.kernels.noise import long_key
 from crossbar_sim.kernels.pulse_block import WIDTH, Cells, Response, apply, coincide, fetch
 from crossbar_sim.kernels.threads import shared
-from crossbar_sim.kernels.trains import FIRES, NOT_FINITE, Trains, draw
+from crossbar_sim.kernels.trains import FIRES, NOT_FINITE, Trains, draw, peaks
 
 Floats = NDArray[np.float32]
 
 FEW = 2  # samples in which a row fires. With more, it is quicker to fetch the whole row
 SAMPLES = 256  # that a row goes through at a time, so that their trains stay in cache
+TRAINS_HELD = 1 << 17  # at a time. Fresh memory for all patches of a convolution would take longer than their pulses
 
 
 @inner()
@@ -50,16 +51,21 @@ def _update_share(
     rows, columns = cells.weights.shape
     run = run_length(rows, threads)
     sent = np.zeros(WIDTH, np.int32)
+    active = np.empty(SAMPLES + 1, np.uint64)
     busy = np.empty(SAMPLES + 1, np.uint64)
     of_rows, of_columns, fired = trains
     weights = cells.weights
     total = 0
     for first in range(0, len(watched), SAMPLES):
+        samples = 0  # in which a column fires or a row is watched. Most patches of a convolution have neither
+        for sample in range(first, min(first + SAMPLES, len(watched))):
+            active[np.uint64(samples)] = sample
+            samples += (fired[np.uint64(sample), 0] > 0) | (watched[np.uint64(sample)] >= 0)
         for start in range(thread * run, rows, threads * run):
             for row in range(start, min(start + run, rows)):
                 count = 0
-                for sample in range(first, min(first + SAMPLES, len(watched))):
-                    at = np.uint64(sample)
+                for turn in range(samples):
+                    at = active[turn]
                     busy[np.uint64(count)] = at
                     count += (of_rows[at, np.uint64(row)] & FIRES != 0) | (watched[at] == row)
                 if count > FEW:
@@ -103,16 +109,26 @@ def update(
     sample its row's weights just after it. If a sample is not finite, no device is pulsed.
     """
     rows, columns = cells.weights.shape
-    trains = Trains(
-        rows=np.zeros((len(x), rows + WIDTH), np.uint32),  # a pitch of a power of two would thrash the cache
-        columns=np.zeros((len(x), columns), np.uint32),
-        blocks=np.zeros((len(x), 1 + columns // WIDTH), np.int32),
-    )
+    at_once = max(1, min(len(x), max(SAMPLES, TRAINS_HELD // (rows + columns))))
     seen = np.empty((len(x), columns), np.float32)
-    clipped = draw(threads, (x, d, gain, slots, saturate, seed, trains))
-    if clipped >= NOT_FINITE:
-        return clipped, 0, seen
-    return clipped, _update(threads, (response, cells, trains, ~seed, watched, seen)), seen
+    if len(x) > at_once and not (np.isfinite(peaks(x)).all() and np.isfinite(peaks(d)).all()):
+        return NOT_FINITE, 0, seen
+    trains = Trains(
+        rows=np.empty((at_once, rows + WIDTH), np.uint32),  # a pitch of a power of two would thrash the cache
+        columns=np.empty((at_once, columns), np.uint32),
+        blocks=np.empty((at_once, 1 + columns // WIDTH), np.int32),
+    )
+    clipped = sent = 0
+    for first in range(0, len(x), at_once):
+        part = slice(first, first + at_once)
+        trains.rows.fill(0)
+        trains.columns.fill(0)
+        trains.blocks.fill(0)
+        clipped += draw(threads, (x[part], d[part], gain, slots, saturate, seed + first, trains))
+        if clipped >= NOT_FINITE:
+            break
+        sent += _update(threads, (response, cells, trains, ~(seed + first), watched[part], seen[part]))
+    return clipped, sent, seen
 
 
 @inner()

@@ -103,7 +103,8 @@ class PulsedMatrix:
             grouped = (
                 self.convolution.replace(groups=len(self.learners)) if len(self.learners) > 1 else self.convolution
             )
-            x = np.concatenate(list(grouped.patches(x, samples=d.size)))
+            parts = list(grouped.patches(x, samples=d.size))  # which never share the memory of x
+            x = parts[0] if len(parts) == 1 else np.concatenate(parts)
         else:
             x = x.copy()  # its owner may fill it anew before the step
         samples = math.prod(d.shape[:-1])

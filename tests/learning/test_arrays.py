@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import signal
 
 import crossbar_sim as xs
 from crossbar_sim import learning
@@ -35,6 +36,14 @@ def test_the_mean_update_is_minus_lr_x_d(shape, slots, scale, seed):
     pulses = -lr * np.outer(x, d) * repeats / device.step
     assert array.clipped == 0
     assert (np.abs(array.weights / device.step - pulses) < 5 * np.sqrt(np.abs(pulses) + 1)).all()
+
+
+def test_every_part_of_a_long_batch_has_trains_of_its_own():
+    array = PulsedArray(np.zeros((1, 1)), FINE.replace(w_min=-20, w_max=20), IDEAL)
+    readings = array.update_and_read(np.ones((30_000, 1)), -np.ones((30_000, 1)), FINE.step / 2, np.zeros(30_000, int))
+    pulsed = np.diff(readings[:, 0], prepend=0) / FINE.step
+    assert pulsed.mean() == pytest.approx(0.5, abs=0.01)
+    assert np.abs(signal.correlate(pulsed - 0.5, pulsed - 0.5)[len(pulsed) :]).max() < 0.04 * len(pulsed) / 4
 
 
 def test_counts_are_binomial_and_a_line_makes_one_draw_for_all_its_devices():
@@ -265,6 +274,14 @@ def test_bad_samples_are_refused_and_change_nothing(rule):
         with pytest.raises(ValueError, match=message):
             learner.update(x, d, lr)
     assert all(np.array_equal(before[name], after) for name, after in learner.state().items())
+
+
+def test_a_bad_sample_late_in_a_long_batch_changes_nothing():
+    array, x = PulsedArray(np.zeros((2, 3)), FINE), np.ones((20_000, 2))
+    x[-1] = np.nan
+    with pytest.raises(ValueError, match="finite"):
+        array.update(x, np.ones((20_000, 3)), 0.1)
+    assert not array.pulses.any()
 
 
 def test_bad_reads_and_counts_are_refused():
