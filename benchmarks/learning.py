@@ -97,7 +97,9 @@ def speed(pair, names, options):
     for name in names:
         for size in options.batch or (64, 10):
             case = CASES[name]
-            pair.start(case, getattr(models, case.network), lr=size * (0.002 if case.network == "lenet" else 0.01), seed=0)
+            pair.start(
+                case, getattr(models, case.network), lr=size * (0.002 if case.network == "lenet" else 0.01), seed=0
+            )
             pair.train(pair.batches(3 * size, size))  # compiles, and lets every array be packed
             rounds = pd.DataFrame(pair.train(pair.batches(case.samples, size)) for _ in range(ROUNDS))
             rows[name, size] = {**rounds.median(), "ours / peer": (rounds["ours"] / rounds["peer"]).median()}

@@ -236,9 +236,7 @@ def _traces(table: Table, column: int, values: Floats, found: Found) -> list[_Tr
     return list(traces.values())
 
 
-def _once_for_each_pulse(
-    rows: NDArray[np.intp], values: Floats, numbers: Floats
-) -> tuple[NDArray[np.intp], Floats]:
+def _once_for_each_pulse(rows: NDArray[np.intp], values: Floats, numbers: Floats) -> tuple[NDArray[np.intp], Floats]:
     """``rows`` and ``values``, with one mean where many pulses are followed by several readings."""
     firsts = np.flatnonzero(np.diff(numbers[rows], prepend=np.nan) != 0)
     if len(firsts) > 0.8 * len(rows):  # then a number that repeats starts a new curve

@@ -38,7 +38,7 @@ def reads_only(table: Table, v_read: float | None) -> Table:
         return table
     if (doubled := np.flatnonzero(pulses[1:] & pulses[:-1])).size:
         raise ValueError(
-            f"{table.source}, line {table.rows[doubled[0] + 1].line}: two rows in turn have the voltage of a pulse, and "
+            f"{table.source}, line {table.rows[doubled[0] + 1].line}: two rows in turn have a pulse's voltage, and "
             "could be one pulse or two. Keep only the reads, with a column that counts the pulses before each"
         )
 
