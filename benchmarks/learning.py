@@ -28,6 +28,8 @@ PEER = (
 )
 # The converters and noise of the peer's training presets, with a tile for each layer.
 HARDWARE = xs.Hardware(dac_bits=7, adc_bits=9, adc_bound=20.0, tile=(1024, 1024), effects=[xs.OutputNoise(0.1)])
+# The peer repeats a read that clips with half the input, and we do not. Where that matters, our ADC has more codes.
+WIDE = HARDWARE.replace(adc_bits=11, adc_bound=80.0)
 ROUNDS = 5  # in which the two sides take turns, so that both meet the machine's changes of pace
 SPINNING = 0.05  # seconds for which a side's idle threads may keep a core
 
@@ -40,12 +42,15 @@ class Case(NamedTuple):
     rule: learning.Rule
     samples: int  # in a round of timing
     network: str = "perceptron"
+    hardware: xs.Hardware = HARDWARE
 
 
 RERAM_SB = xs.PulsedDevice.preset("reram-sb")
 RERAM_ES = xs.PulsedDevice.preset("reram-es", assumed_step=0.00199)  # the peer counts on the down step alone
 CASES = {
-    "sgd-idealised": Case("IdealizedPreset", xs.PulsedDevice.preset("idealised"), learning.SGD(saturate=True), 1280),
+    "sgd-idealised": Case(
+        "IdealizedPreset", xs.PulsedDevice.preset("idealised"), learning.SGD(saturate=True), 1280, hardware=WIDE
+    ),
     "sgd": Case("ReRamSBPreset", RERAM_SB, learning.SGD(saturate=True), 1920),
     "tiki-taka": Case(
         "TikiTakaReRamSBPreset", RERAM_SB, learning.TikiTaka(rows=1, fast_lr=1.0, transfer_lr=1.0, saturate=True), 1920
@@ -75,7 +80,7 @@ class Pair:
         self.float = make_network()
         torch.save(self.float, self.scratch / "model.pt")
         self.ask(preset=case.preset, model=str(self.scratch / "model.pt"), lr=lr, seed=seed)
-        self.net = models.on_chip(self.float, case.device, rule=case.rule, hardware=HARDWARE, seed=seed)
+        self.net = models.on_chip(self.float, case.device, rule=case.rule, hardware=case.hardware, seed=seed)
         self.optimiser = models.PulsedSGD(self.net, lr)
         self.float_optimiser = torch.optim.SGD(self.float.parameters(), lr)
 
