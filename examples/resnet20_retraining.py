@@ -30,16 +30,10 @@ def varied(images):
     return torch.lerp(x, x.roll(1, 0), MOST_MIXED * shares)
 
 
-def divergence(scores, wanted):
-    """Between the two networks' probabilities, softened so that the less likely classes count too."""
-    found, right = ((one / 2).log_softmax(1) for one in (scores, wanted))
-    return functional.kl_div(found, right, reduction="batchmean", log_target=True)
-
-
-def retrained(chip, images, epochs, rate=1e-3, **options):
+def retrained(chip, images, epochs):
     loader = torch.utils.data.DataLoader(images, BATCH, shuffle=True, drop_last=True, collate_fn=varied)
-    recipe = models.Recipe(rate, epochs=epochs, optimiser="adam")
-    return models.retrain(chip, loader, recipe, distil=True, **{"loss": divergence} | options)
+    recipe = models.Recipe(3e-4, epochs=epochs, optimiser="adam")
+    return models.retrain(chip, loader, recipe, distil=True)
 
 
 if __name__ == "__main__":
