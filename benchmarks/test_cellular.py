@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from skimage import data
 
 import crossbar_sim as xs
 from crossbar_sim import cellular
@@ -65,3 +66,15 @@ def test_hardware_mode(benchmark, size, per_cell):
     hardware = xs.Hardware(effects=[xs.Variation(0.05), xs.ReadNoise(0.01)])
     output = benchmark(in_numba, size, 10, hardware=hardware, per_cell=per_cell)
     assert 0 < np.abs(output - in_numba(size, 10)).mean() < 0.05
+
+
+@pytest.mark.benchmark(group="a network on a photograph of 481x321", warmup=True, warmup_iterations=1)
+@pytest.mark.parametrize("name", ["edges", "segment", "default recipe for edges"])
+def test_network(benchmark, name):
+    photograph = data.astronaut()[:321, :481]
+    if name in ("edges", "segment"):
+        network = cellular.Network.shipped(name)
+    else:  # the time does not depend on the weights, and the shipped banks have the same shape
+        recipe = cellular.Recipe.default("edges")
+        network = cellular.Network(cellular.Network.shipped("segment").templates[: recipe.layers], recipe.layout)
+    assert benchmark(network, photograph).shape == (321, 481)

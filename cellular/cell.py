@@ -88,3 +88,8 @@ class Cell(Part, kind="Cell"):
         """The scaled flux at R_ON and at R_OFF."""
         device = self.memristor
         return (device.r_on / device.initial) ** 2 - 1, (device.r_off / device.initial) ** 2 - 1
+
+    def ohms(self, flux: NDArray) -> NDArray:
+        """The memristance at a scaled flux."""
+        device = self.memristor
+        return np.clip(np.sqrt(1 + flux) * device.initial, device.r_on, device.r_off)

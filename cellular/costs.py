@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from crossbar_sim.cellular import metrics
-from crossbar_sim.cellular.processing import Floats, Processing, resized
+from crossbar_sim.cellular.contrast import Floats
+from crossbar_sim.cellular.processing import Processing, resized
 from crossbar_sim.cellular.samples import Sample
 from crossbar_sim.support import checks
 
@@ -17,7 +18,7 @@ UserCost = Callable[[Floats, Floats], float]
 
 
 class Batch:
-    """Samples whose cell arrays have one shape. Arrays are (samples, rows, columns)."""
+    """Samples whose cell arrays have one shape. Arrays are (samples, rows, columns), and colour inputs add planes."""
 
     def __init__(self, samples: Sequence[Sample], processing: Processing) -> None:
         self.samples = samples
@@ -30,7 +31,7 @@ class Batch:
         return np.stack([self._averaged(metrics.closeness(sample.gold)) for sample in self.samples])
 
     def _averaged(self, values: NDArray) -> Floats:
-        return resized(values, self.inputs.shape[1:], Image.Resampling.BOX)
+        return resized(values, self.inputs.shape[1:3], Image.Resampling.BOX)
 
 
 Cost = Callable[[NDArray, Batch], NDArray]

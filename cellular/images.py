@@ -1,46 +1,59 @@
 """Reading pictures and masks, and writing masks."""
 
 import os
-import warnings
+from itertools import product
 from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
-import tifffile
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image
 
-from crossbar_sim.cellular.processing import Floats, grey
-from crossbar_sim.support import checks, files
+from crossbar_sim.cellular.contrast import Floats
+from crossbar_sim.cellular.decoding import decode
+from crossbar_sim.cellular.processing import grey
+from crossbar_sim.support import files
 
-FORMATS = "PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP", "PPM"  # not EPS, for which Pillow would run Ghostscript
 LOSSLESS = ".png", ".tif", ".tiff", ".bmp", ".gif", ".pgm"
-SUFFIXES = *LOSSLESS, ".jpg", ".jpeg", ".webp", ".ppm", ".pbm", ".dcm", ".dicom"
-MOST_PIXELS = 8192 * 8192
 MOST_LABELS = 16  # a mask with more values than this is blurred or compressed, and not a map of labels
+SAMPLED = 10_000  # opaque pixels by which a backdrop is chosen
 
-_PHOTOMETRIC, _WHITE_IS_ZERO, _ORIENTATION = 262, 0, 274  # TIFF tags
-_TIFF_STARTS = b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"
-_BEYOND_PILLOW = "int8", "uint32", "int64", "uint64", "float16", "float64"  # it refuses these, or mistakes their sign
+_GREYS = np.array([0, 1, 0.5], np.float32)
+_COLOURS = np.array([*np.outer(_GREYS, [1, 1, 1]), *product([0, 1], repeat=3)], np.float32)
 
 
-def read_image(path: str | os.PathLike[str]) -> Floats:
-    """A picture as grey values from 0 to 1, the way up that a viewer shows it.
+def read_image(path: str | os.PathLike[str], *, colour: bool = False, frame: int | None = None) -> Floats:
+    """A picture as values from 0 to 1, the way up that a viewer shows it.
 
-    What is transparent becomes black behind a light picture, and white behind a dark one.
+    What is transparent becomes a plain backdrop against which the rest stands out.
+
+    Parameters
+    ----------
+    colour
+        Give a coloured picture as (rows, columns, 3). Otherwise, and for an opaque grey one, it is (rows, columns).
+    frame
+        Which picture of a stack or an animation to read, counted from 0.
     """
-    values, alpha = _read(Path(path))
-    if alpha is not None:
-        backdrop = float((values * alpha).sum() < alpha.sum() / 2)
-        values = values * alpha + backdrop * (1 - alpha)
-    return values
+    values, opacity = decode(Path(path), frame)
+    if opacity is None:
+        return values if colour else grey(values)
+    planes = np.atleast_3d(values if colour else grey(values))
+    backdrop = _backdrop(planes[opacity >= opacity.max() / 2], _COLOURS if colour else _GREYS[:, None])
+    shown = backdrop + opacity[..., None] * (planes - backdrop)
+    return shown if colour else shown[..., 0]
+
+
+def _backdrop(pixels: Floats, choices: Floats) -> Floats:
+    """The choice that is furthest from all but a few of ``pixels``."""
+    distances = np.linalg.norm(pixels[:: 1 + len(pixels) // SAMPLED, None] - choices, axis=-1)
+    return choices[np.quantile(distances, 0.05, axis=0).argmax()]
 
 
 def read_mask(path: str | os.PathLike[str]) -> NDArray[np.bool_]:
     """A two-valued picture, such as 0/1 or 0/255, as true where it is lighter, or where alone it is opaque."""
-    values, alpha = _read(Path(path))
-    if alpha is not None:
-        opaque = alpha > 0.5
+    colours, opacity = decode(Path(path), None)
+    values = grey(colours)
+    if opacity is not None:
+        opaque = opacity > 0.5
         values = values * opaque if (values * opaque).any() else opaque.astype(np.float32)
     levels = np.unique(values)
     if len(levels) == 1:
@@ -64,85 +77,3 @@ def write_mask(path: str | os.PathLike[str], mask: NDArray[np.bool_]) -> None:
     check_mask_path(Path(path))
     with files.replacing(path) as temporary:
         Image.fromarray((mask > 0) * np.uint8(255)).save(temporary)
-
-
-def _read(path: Path) -> tuple[Floats, Floats | None]:
-    """Grey values, and opacity unless all is opaque."""
-    with path.open("rb") as file:  # given a name, Pillow maps a rotated TIFF into memory with its sides swapped
-        start = file.read(132)
-        file.seek(0)
-        try:
-            if start[128:] == b"DICM" or path.suffix.lower() in (".dcm", ".dicom"):
-                return _read_dicom(path), None
-            return _read_tiff(file) if start.startswith(_TIFF_STARTS) else _read_picture(file)
-        except Image.UnidentifiedImageError:
-            raise ValueError(f"{path}: not a picture that can be read as {', '.join(FORMATS)} or DICOM") from None
-        except Exception as error:  # decoders raise many kinds for a damaged file
-            raise ValueError(f"{path}: {error}") from error
-
-
-def _read_tiff(file: BinaryIO) -> tuple[Floats, Floats | None]:
-    with tifffile.TiffFile(file) as tiff:
-        if not tiff.pages:
-            raise ValueError("this TIFF file holds no picture")
-        page = tiff.pages.first
-        frames = sum(not getattr(one, "is_reduced", False) for one in tiff.pages)  # a thumbnail is no frame
-        _check_size(page.imagewidth, page.imagelength, frames)
-        if str(page.dtype) not in _BEYOND_PILLOW:
-            return _read_picture(file)
-        if page.tags.valueof(_ORIENTATION, 1) != 1:
-            raise ValueError(f"a rotated TIFF of {page.dtype} cannot be read: save it upright, or as 16-bit or float32")
-        values = grey(_deep(np.moveaxis(page.asarray(), 0, -1) if page.axes == "SYX" else page.asarray()))
-        return 1 - values if page.photometric == _WHITE_IS_ZERO else values, None
-
-
-def _read_picture(file: BinaryIO) -> tuple[Floats, Floats | None]:
-    with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-        picture = Image.open(file, formats=FORMATS)
-    with picture:
-        _check_size(*picture.size, 1 if picture.format in ("MPO", "TIFF") else getattr(picture, "n_frames", 1))
-        inverted = getattr(picture, "tag_v2", {}).get(_PHOTOMETRIC) == _WHITE_IS_ZERO
-        ImageOps.exif_transpose(picture, in_place=True)
-        if picture.mode.startswith(("I", "F")):  # Pillow's conversions would clip these at 255
-            values = _deep(np.asarray(picture))
-            return 1 - values if inverted else values, None
-        if picture.mode == "LAB":
-            return grey(np.asarray(picture.getchannel("L"))), None
-        colour = picture.convert("RGBA" if picture.has_transparency_data else "RGB")
-    alpha = np.asarray(colour.getchannel("A") if colour.mode == "RGBA" else 255)
-    return np.asarray(colour.convert("F")) / 255, grey(alpha) if alpha.min() < 255 else None
-
-
-def _read_dicom(path: Path) -> Floats:
-    try:
-        from pydicom import dcmread, pixels
-    except ImportError:
-        raise ValueError("reading DICOM needs an extra: pip install 'crossbar-sim[dicom]'") from None
-    data = dcmread(path)
-    if "Rows" not in data:
-        raise ValueError("this DICOM file holds no picture")
-    _check_size(data.Columns, data.Rows, int(data.get("NumberOfFrames") or 1))
-    values, kind = data.pixel_array, data.PhotometricInterpretation
-    if kind == "PALETTE COLOR":
-        values = pixels.apply_color_lut(values, data)[..., :3]
-    if values.ndim == 3:
-        return grey(values)
-    values = _spanned(pixels.apply_voi_lut(pixels.apply_modality_lut(values, data), data))
-    return 1 - values if kind == "MONOCHROME1" else values
-
-
-def _check_size(width: int, height: int, frames: int) -> None:
-    if width * height > MOST_PIXELS:
-        raise ValueError(f"{width}x{height} is more than the {MOST_PIXELS:,} pixels allowed")
-    if frames > 1:
-        raise ValueError(f"holds {frames} frames: save the one you want as a file of its own")
-
-
-def _deep(values: NDArray) -> Floats:
-    """Unsigned integers, floats from 0 to 1, or numbers on no known scale."""
-    return grey(values) if values.dtype.kind == "u" or 0 <= values.min() <= values.max() <= 1 else _spanned(values)
-
-
-def _spanned(values: NDArray) -> Floats:
-    floats = checks.finite("the picture", values, np.float32)
-    return (floats - floats.min()) / (np.ptp(floats) or 1)

@@ -2,19 +2,29 @@
 
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
 from numpy.typing import ArrayLike
 
+from crossbar_sim.cellular.cell import Cell
 from crossbar_sim.cellular.simulation import Result, run
-from crossbar_sim.cellular.template import Template
+from crossbar_sim.cellular.template import CENTRE, Template
+
+# A wave may wind for a million time constants. At 1 nF, a few thousand would drive the memristors to R_ON.
+QUICK_CELL = Cell(capacitance=100e-15)
 
 
 class Operation(NamedTuple):
-    """A template with the initial state that it needs. Call it on an image, with any options of ``run``."""
+    """A template with the initial state that it needs. Call it on an image, with any options of ``run``.
+
+    A template that propagates from cell to cell runs on ``QUICK_CELL``, unless it is given another ``cell``.
+    """
 
     template: Template
     initial: float | Literal["image"] = 0.0
 
     def __call__(self, image: ArrayLike, **options: Any) -> Result:
+        if np.delete(self.template.a, CENTRE).any():
+            options.setdefault("cell", QUICK_CELL)
         return run(self.template, image, initial=image if self.initial == "image" else self.initial, **options)
 
 

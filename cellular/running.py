@@ -1,7 +1,7 @@
 """The cellular experiment from start to finish, into a folder from which it resumes."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,9 +9,12 @@ import pandas as pd
 
 from crossbar_sim.cellular import plots
 from crossbar_sim.cellular.experiment import Experiment
+from crossbar_sim.cellular.folder_training import choose_recipe
+from crossbar_sim.cellular.folders import load_split
+from crossbar_sim.cellular.outcome import Report, silent
 from crossbar_sim.cellular.recipe import Recipe
-from crossbar_sim.cellular.samples import Sample
-from crossbar_sim.cellular.training import Report
+from crossbar_sim.cellular.samples import Sample, Task
+from crossbar_sim.cellular.scenes import scene_split
 from crossbar_sim.runs import journal
 from crossbar_sim.runs.folder import Folder
 
@@ -26,6 +29,19 @@ class Job(NamedTuple):
     recipe: Recipe
     training: Sequence[Sample]
     test: Sequence[Sample]
+    origin: str = "generated"
+    """Where the pictures came from."""
+
+
+def plan_jobs(folders: Mapping[Task, Path | None], recipes: Mapping[Task, Path | None], *, seed: int = 0) -> list[Job]:
+    """A job for each task that has a folder or a recipe. With no folder at all, both tasks run on generated scenes."""
+    jobs = []
+    for task, folder in folders.items():
+        if folder or recipes[task] or not any(folders.values()):
+            recipe = choose_recipe(task, recipes[task])
+            training, test = load_split(folder, task, seed=seed) if folder else scene_split(task)
+            jobs.append(Job(recipe, training, test, origin=str(folder or "generated")))
+    return jobs
 
 
 def run_experiments(
@@ -34,7 +50,7 @@ def run_experiments(
     *,
     draws: int = 30,
     seed: int = 0,
-    report: Report = lambda stage, done, total: None,
+    report: Report = silent,
 ) -> tuple[Path, list[Tables]]:
     """Do what ``crossbar-sim cellular`` does. Returns the folder used, and each job's tables by their files' names."""
     recipes = [job.recipe.to_table() for job in jobs]
@@ -45,7 +61,8 @@ def run_experiments(
 
 def _run_job(job: Job, run: journal.Run, draws: int, seed: int, report: Report) -> Tables:
     """Write each result as soon as it is known."""
-    task, folder = job.recipe.task, run.folder
+    task = job.recipe.task
+    folder = run.folder
     job.recipe.save(folder.path / f"{task}-recipe.toml")
     experiment = Experiment(job.training, job.test, job.recipe, seed=seed, report=report, run=run)
     experiment.network.save(folder.path / f"{task}-templates.json")
@@ -66,7 +83,7 @@ def _run_job(job: Job, run: journal.Run, draws: int, seed: int, report: Report) 
 
 def _draw(experiment: Experiment, folder: Folder) -> None:
     shown = experiment.score.samples[:SHOWN]
-    deepest = f"S = {len(experiment.network.templates)}"
+    deepest = f"S = {len(experiment.trainings['QA-mCNN'].network.templates)}"
     methods = {
         name: method
         for name, method in experiment.methods.items()

@@ -21,7 +21,8 @@ class Scorer:
     """Scores methods at the pictures' own size. What does not depend on the method is computed once."""
 
     def __init__(self, samples: Sequence[Sample], task: Task) -> None:
-        self.samples, self.task = samples, task
+        self.samples = samples
+        self.task = task
         self.headline = "FOM" if task == "edges" else "Dice"
         self._closeness = [metrics.closeness(sample.gold).astype(np.float32) for sample in samples if task == "edges"]
         self._inputs: dict[Processing, list[NDArray]] = {}
@@ -36,7 +37,7 @@ class Scorer:
         """A row of scores for each picture. With ``hardware``, each picture meets another chip."""
         rows = []
         for number, (sample, u) in enumerate(zip(self.samples, self.inputs(method.processing), strict=True)):
-            chip = {"seed": seeds.derive(seed, "picture", number)} if "hardware" in options else {}
+            chip = {"seed": seeds.derive(seed, "picture", number)} if options.get("hardware") else {}
             mask = method.processing.finish(method.output(u, **options, **chip), sample.gold.shape)
             if self.task == "edges":
                 credit = self._closeness[number][mask]

@@ -1,7 +1,7 @@
 """Cloning templates, and the symmetries that tie their entries together."""
 
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -38,13 +38,6 @@ def basis(symmetry: Symmetry) -> NDArray[np.float64]:
     return np.where(np.abs(ties) == np.arange(1, ties[-1] + 1)[:, None], np.sign(ties), 0.0)
 
 
-def quarter_turns(entries: NDArray[np.float64], turns: int) -> NDArray[np.float64]:
-    """Each of the layers (..., layers, 19) followed by its quarter turns, to make ``turns`` times as many."""
-    taps = [np.rot90(np.arange(9).reshape(3, 3), turn).ravel() for turn in range(turns)]
-    places = np.concatenate([[*order, *order + 9, 18] for order in taps])
-    return entries[..., places].reshape(*entries.shape[:-2], entries.shape[-2] * turns, ENTRIES)
-
-
 def nearest_parameters(entries: NDArray[np.float64], symmetry: Symmetry) -> NDArray[np.float64]:
     """The parameters of the symmetric template nearest to ``entries``, (..., 19): the mean of each tied group."""
     ties = basis(symmetry)
@@ -79,6 +72,8 @@ class Template:
 
     entries: tuple[float, ...]
     """A and B row by row, then the bias."""
+    planes: ClassVar[int] = 1
+    inputs: ClassVar[int] = 1
 
     def __init__(self, a: ArrayLike, b: ArrayLike, bias: float = 0.0) -> None:
         offset = bounded("bias", bias)
@@ -92,10 +87,11 @@ class Template:
 
         "paper" takes them in the order of its equation B2, and "isotropic" takes two triples and the bias.
         """
-        values, ties = bounded("parameters", parameters), basis(symmetry)
+        values = bounded("parameters", parameters)
+        ties = basis(symmetry)
         if values.shape != (len(ties),):
             raise ValueError(f"symmetry {symmetry!r} has {len(ties)} parameters, got shape {values.shape}")
-        entries = values @ ties + 0.0
+        entries = values @ ties + 0.0  # adding zero turns -0.0 into 0.0
         return cls(entries[:9].reshape(3, 3), entries[9:18].reshape(3, 3), entries[18])
 
     def parameters(self, symmetry: Symmetry = "full") -> NDArray[np.float64]:

@@ -1,14 +1,9 @@
 """``crossbar-sim cellular``."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
-
-from crossbar_sim.cli.cellular_training import load_recipe
-
-if TYPE_CHECKING:
-    from crossbar_sim.cellular.samples import Task
 
 
 def cellular(
@@ -20,31 +15,22 @@ def cellular(
     edges_recipe: Annotated[Path | None, Option(help="A Recipe as TOML, such as an earlier run wrote.")] = None,
     segment_recipe: Annotated[Path | None, Option(help="The same for segmentation.")] = None,
     draws: Annotated[int, Option(min=1, help="Draws of each kind of template variation.")] = 30,
-    seed: Annotated[int, Option(min=0, help="Fixes the swarms and the draws.")] = 0,
+    seed: Annotated[int, Option(min=0, help="Fixes the trainings and the draws.")] = 0,
 ) -> None:
     """Train QA-mCNN and compare it with classical methods, on your folders or else on generated scenes.
 
     Run it again to resume.
     """
-    from crossbar_sim.cellular.running import Job, run_experiments
-    from crossbar_sim.cellular.samples import load_split
-    from crossbar_sim.cellular.scenes import scene_split
+    from crossbar_sim.cellular.running import plan_jobs, run_experiments
     from crossbar_sim.cli.progress import progress_bars
 
-    given: dict[Task, tuple[Path | None, Path | None]] = {
-        "edges": (edges, edges_recipe),
-        "segment": (segment, segment_recipe),
-    }
-    jobs, sources = [], []
-    for task, (source, recipe) in given.items():
-        if source or recipe or not (edges or segment):
-            split = load_split(source, task, seed=seed) if source else scene_split(task)
-            jobs.append(Job(load_recipe(task, recipe), *split))
-            sources.append(source or "generated")
+    jobs = plan_jobs(
+        {"edges": edges, "segment": segment}, {"edges": edges_recipe, "segment": segment_recipe}, seed=seed
+    )
     with progress_bars() as report:
         folder, results = run_experiments(jobs, out, draws=draws, seed=seed, report=report)
-    for job, origin, tables in zip(jobs, sources, results, strict=True):
-        print(f"\n{job.recipe.task}: {len(job.training)} training and {len(job.test)} test pictures, {origin}")
+    for job, tables in zip(jobs, results, strict=True):
+        print(f"\n{job.recipe.task}: {len(job.training)} training and {len(job.test)} test pictures, {job.origin}")
         for name, table in tables.items():
             shown = table.to_string(index=False, na_rep="", float_format="{:.3f}".format)
             print(f"\n{name}.csv\n{shown}")

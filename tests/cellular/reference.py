@@ -19,9 +19,11 @@ def drive(template, x, u, boundary):
 
 def euler(template, u, x, *, boundary, step, steps, capacitance=1e-9):
     """The state and the memristance after so many steps with an implicit leak."""
-    x, m = np.broadcast_to(x, np.shape(u)).astype(float), np.full(np.shape(u), M0)
+    coupled = np.ndim(template.a) == 4
+    x = np.array(x if coupled else np.broadcast_to(x, np.shape(u)), float)
+    m = np.full(x.shape, M0)
     for _ in range(steps):
-        new = (x + step * drive(template, x, u, boundary)) / (1 + step * M0 / m)
+        new = (x + step * (bank_drive if coupled else drive)(template, x, u, boundary)) / (1 + step * M0 / m)
         m = np.sqrt(np.clip(m**2 + 2 * K * x * step * M0 * capacitance, R_ON**2, R_OFF**2))
         x = new
     return x, m
@@ -38,3 +40,13 @@ def solve(template, u, x, *, boundary, duration, capacitance):
     start = np.ravel([np.broadcast_to(x, u.shape), np.full(u.shape, M0)])
     end = solve_ivp(slopes, (0, duration * M0 * capacitance), start, method="DOP853", rtol=1e-12, atol=1e-12).y[:, -1]
     return end.reshape(2, *u.shape)
+
+
+def bank_drive(bank, x, u, boundary):
+    """The weighted sum of coupled planes, one pair of planes at a time. Arrays are (rows, columns, planes)."""
+    sources = np.dstack([np.clip(x, -1, 1), u]).astype(float)
+    total = np.zeros(x.shape) + bank.bias
+    for plane, templates in enumerate(np.concatenate([bank.a, bank.b], axis=1)):
+        for source, template in enumerate(templates):
+            total[..., plane] += correlate(sources[..., source], template, boundary)
+    return total

@@ -1,12 +1,14 @@
 import sys
 
+import imagecodecs
+import netpbmfile
 import numpy as np
 import pytest
 import tifffile
 from PIL import Image
 
 from crossbar_sim import cellular
-from crossbar_sim.cellular import images
+from crossbar_sim.cellular import decoding
 
 GREY = np.random.default_rng(0).integers(0, 256, (24, 40), np.uint8)
 GREY[0, :2] = 0, 255
@@ -61,6 +63,62 @@ def test_tiffs_saved_from_arrays_of_any_type(tmp_path, dtype):
     tifffile.imwrite(tmp_path / "mask.tif", (ramp > 99).astype(dtype))
     np.testing.assert_allclose(cellular.read_image(tmp_path / "picture.tif"), ramp / 255, atol=1e-3)
     np.testing.assert_array_equal(cellular.read_mask(tmp_path / "mask.tif"), ramp > 99)
+
+
+FAINT = np.dstack([GREY, GREY[::-1], 255 - GREY]).astype(np.uint16)  # its high bytes are all zero
+DEEP_WRITERS = {
+    "a.tif": lambda path, values: tifffile.imwrite(path, values),
+    "lzw.tif": lambda path, values: tifffile.imwrite(path, values, compression="lzw", predictor=True),
+    "big-endian.tif": lambda path, values: tifffile.imwrite(path, values, byteorder=">", tile=(16, 16)),
+    "turned.tif": lambda path, values: tifffile.imwrite(path, np.rot90(values), extratags=[(274, "H", 1, 6)]),
+    "a.png": lambda path, values: path.write_bytes(imagecodecs.png_encode(values)),
+    "a.jp2": lambda path, values: path.write_bytes(imagecodecs.jpeg2k_encode(values, reversible=True)),
+    "a.pnm": lambda path, values: netpbmfile.imwrite(path, values, maxval=65535),
+}
+
+
+@pytest.mark.parametrize("values", [FAINT, FAINT[..., 0].copy()], ids=["colour", "grey"])
+@pytest.mark.parametrize("name", DEEP_WRITERS)
+def test_16_bits_are_read_in_full_and_on_one_scale(tmp_path, name, values):
+    DEEP_WRITERS[name](tmp_path / name, values)
+    np.testing.assert_allclose(cellular.read_image(tmp_path / name, colour=True), values / 65535, atol=1e-8)
+
+
+def test_16_bit_colour_in_separate_planes_and_with_opacity(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", np.moveaxis(FAINT, -1, 0), photometric="rgb", planarconfig="separate")
+    np.testing.assert_allclose(cellular.read_image(tmp_path / "a.tif", colour=True), FAINT / 65535, atol=1e-8)
+    for name in "a.tif", "a.png":
+        DEEP_WRITERS[name](tmp_path / name, np.dstack([FAINT, MASK * np.uint16(65535)]))
+        expected = np.where(MASK[..., None], FAINT / 65535, 1)
+        np.testing.assert_allclose(cellular.read_image(tmp_path / name, colour=True), expected, atol=1e-6)
+
+
+STACK = np.stack([GREY, 255 - GREY, GREY[::-1], GREY[:, ::-1], 255 - GREY[::-1]])
+
+
+def animation(path):
+    Image.fromarray(STACK[0]).save(path, save_all=True, append_images=map(Image.fromarray, STACK[1:]), lossless=True)
+
+
+STACK_WRITERS = {
+    "pages.tif": animation,
+    "imagej.tif": lambda path: tifffile.imwrite(path, STACK * np.uint16(257), imagej=True, truncate=True),
+    "volume.tif": lambda path: tifffile.imwrite(path, STACK, volumetric=True, tile=(16, 16)),
+    "a.gif": animation,
+    "a.webp": animation,
+    "a.pgm": lambda path: netpbmfile.imwrite(path, STACK),
+    "a.dcm": lambda path: dicom(path, STACK, "MONOCHROME2"),
+}
+
+
+@pytest.mark.parametrize("name", STACK_WRITERS)
+def test_a_frame_of_a_stack_can_be_chosen(tmp_path, name):
+    STACK_WRITERS[name](tmp_path / name)
+    for frame in 0, 3:
+        np.testing.assert_allclose(cellular.read_image(tmp_path / name, frame=frame), STACK[frame] / 255, atol=1e-6)
+    for frame, message in (None, "holds 5 frames: choose one with `frame`"), (5, "no frame 5"), (-1, "no frame -1"):
+        with pytest.raises(ValueError, match=message):
+            cellular.read_image(tmp_path / name, frame=frame)
 
 
 def test_a_tiffs_thumbnail_is_not_a_second_frame(tmp_path):
@@ -130,7 +188,7 @@ def test_unreadable_files_are_named(tmp_path, monkeypatch):
     for name in "empty.png", "text.jpg", "cut.png", "stack.tif", "nan.tif", "script.eps", "absent.png":
         with pytest.raises((ValueError, OSError), match=name):
             cellular.read_image(tmp_path / name)
-    monkeypatch.setattr(images, "MOST_PIXELS", 900)
+    monkeypatch.setattr(decoding, "MOST_PIXELS", 900)
     with pytest.raises(ValueError, match="40x24 is more than the 900 pixels"):
         cellular.read_image(whole)
 
@@ -160,6 +218,29 @@ def test_dicom(tmp_path, name, values, kind, fields):
     )
 
 
+@pytest.mark.parametrize(
+    ("syntax", "encode"),
+    [
+        ("JPEGLosslessSV1", lambda values: imagecodecs.jpeg8_encode(values, lossless=True, bitspersample=16)),
+        ("JPEGLossless", lambda values: imagecodecs.jpeg8_encode(values, lossless=True, predictor=6, bitspersample=16)),
+        ("JPEGLSLossless", imagecodecs.jpegls_encode),
+        ("JPEG2000Lossless", lambda values: imagecodecs.jpeg2k_encode(values, reversible=True, codecformat="j2k")),
+    ],
+)
+def test_compressed_dicom(tmp_path, syntax, encode):
+    pydicom = pytest.importorskip("pydicom")
+    pytest.importorskip("libjpeg")
+    data = pydicom.dcmread(dicom(tmp_path / "a.dcm", DEEP, "MONOCHROME2"))
+    data.file_meta.TransferSyntaxUID = getattr(pydicom.uid, syntax)
+    for name, content in ("a.dcm", bytes(encode(DEEP))), ("damaged.dcm", b"not a picture"):
+        data.PixelData = pydicom.encaps.encapsulate([content])
+        data["PixelData"].VR = "OB"
+        data.save_as(tmp_path / name)
+    np.testing.assert_allclose(cellular.read_image(tmp_path / "a.dcm"), GREY / 255, atol=1e-6)
+    with pytest.raises(ValueError, match=r"damaged\.dcm: its picture, in JPEG.*is damaged"):
+        cellular.read_image(tmp_path / "damaged.dcm")
+
+
 def test_dicom_window_and_missing_extra(tmp_path, monkeypatch):
     path = dicom(tmp_path / "a.dcm", GREY, "MONOCHROME2", WindowCenter=100.5, WindowWidth=101)
     np.testing.assert_allclose(cellular.read_image(path), np.clip(GREY / 100 - 0.5, 0, 1), atol=1e-6)
@@ -181,6 +262,8 @@ def fill(folder, names):
         ("A.TIF", "a_Mask.PNG", "._a.png"),
         ("images/a.tif", "Masks/a.png"),
         ("a.png", "masks/a_mask.png"),
+        ("cliff-edge.png", "cliff-edge.mask.png"),
+        ("cliff-edge.png", "masks/cliff-edge.png"),
     ],
 )
 def test_folder_layouts(tmp_path, names):

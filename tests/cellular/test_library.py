@@ -59,9 +59,21 @@ def test_threshold_of_a_grey_image(image, level):
     check(cellular.threshold((level + 0.5) / 127.5 - 1)(image / 127.5 - 1), image > level)
 
 
-def test_a_maze_longer_than_the_time_limit_is_reported_and_can_be_finished():
-    walls = np.ones((61, 61), bool)
+def maze(side):
+    """Walls around one winding corridor, which is open to the outside and so is no hole."""
+    walls = np.ones((side, side), bool)
     walls[1:-1:2, 1:-1] = walls[2:-1:4, -2] = walls[4:-1:4, 1] = walls[1, 0] = False
-    with pytest.warns(cellular.SettlingWarning, match="had not settled"):
-        assert not cellular.LIBRARY["fill-holes"](walls).settled
-    check(cellular.LIBRARY["fill-holes"](walls, max_time=1e5, cell=cellular.Cell.standard()), walls)
+    return walls
+
+
+@pytest.mark.parametrize("side", [41, 121])
+def test_a_wave_runs_on_to_the_end_of_a_maze(side):
+    check(cellular.LIBRARY["fill-holes"](maze(side)), maze(side))
+
+
+def test_a_maze_reports_a_time_limit_and_memristors_that_drift():
+    fill_holes = cellular.LIBRARY["fill-holes"]
+    with pytest.warns(cellular.SettlingWarning, match="had not settled after 500"):
+        assert not fill_holes(maze(41), max_time=500).settled
+    with pytest.warns(cellular.SettlingWarning, match="memristors fell to"):
+        fill_holes(maze(61), cell=cellular.Cell(10e-9))

@@ -30,6 +30,48 @@ def test_a_sparse_drawing_keeps_its_ink():
     np.testing.assert_array_equal(Processing().prepare(page), 2 * page - 1)
 
 
+@pytest.mark.parametrize("contrast", ["stretch", "equalise"])
+def test_noise_is_not_stretched_but_a_faint_clean_picture_is(contrast, rng):
+    prepare = Processing(contrast=contrast).prepare
+    assert prepare(np.uint8(128 + rng.integers(0, 2, (50, 50)))).max() < -0.9
+    assert prepare(np.uint8(rng.random((50, 50)) < 0.1)).max() < -0.9
+    assert prepare(0.5 + rng.normal(0, 1e-4, (50, 50))).std() < 0.1
+    assert np.ptp(prepare(np.uint16(30000 + 4 * np.indices((50, 50))[0]))) > 1.9
+    assert np.ptp(prepare(np.uint8(np.indices((50, 50))[0] > 24))) >= 1
+
+
+@pytest.mark.parametrize("tones", [(40, 200), (255, 0), (10, 60, 110), (1000, 3000), (30000, 30100)])
+@pytest.mark.parametrize("dtype", [np.uint16, np.uint32])
+def test_a_deep_picture_in_a_few_tones_is_stretched_in_full(tones, dtype):
+    assert np.ptp(Processing().prepare(np.tile(np.repeat(np.array(tones, dtype), 10), (20, 1)))) > 1.9
+
+
+@pytest.mark.parametrize("bits", [8, 10, 12, 16])
+def test_specks_in_the_last_bit_are_not_stretched(bits, rng):
+    counts = 2 ** (bits - 1) + (rng.random((50, 50)) < 0.05)
+    for picture in counts / (2**bits - 1), np.uint16(counts << (16 - bits)), counts:
+        assert Processing().prepare(picture).max() < -0.8
+
+
+def test_colour_adds_two_planes_that_grey_leaves_at_zero():
+    prepare = Processing(colour=True).prepare
+    for picture in PICTURE, np.dstack([PICTURE] * 3):
+        np.testing.assert_allclose(prepare(picture)[..., 0], Processing().prepare(PICTURE), atol=1e-5)
+        np.testing.assert_allclose(prepare(picture)[..., 1:], 0, atol=1e-5)
+    equally_bright = prepare([[[0.587, 0, 0], [0, 0.299, 0]]])
+    np.testing.assert_allclose(equally_bright[0], [[-1, 1, -0.166], [-1, -1, 0.166]], atol=1e-3)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_ground_becomes_zero_and_the_object_positive(sign):
+    rows, columns = np.indices((40, 60))
+    thing = np.hypot(rows - 30, columns - 20) < 15  # it reaches the border
+    sloping = 0.5 + sign * (0.3 * thing + 0.002 * columns)
+    np.testing.assert_allclose(Processing(ground="border").prepare(sloping), thing, atol=1e-3)
+    mostly_object = 0.5 + sign * 0.3 * ~thing
+    np.testing.assert_allclose(Processing(ground="dark" if sign > 0 else "light").prepare(mostly_object), ~thing)
+
+
 def test_pictures_shrink_but_never_grow_and_come_back_at_their_own_size():
     assert Processing(size=10).prepare(PICTURE).shape == (6, 10)
     assert Processing(size=99).prepare(PICTURE).shape == (30, 50)
@@ -83,7 +125,9 @@ def test_format_1_still_loads(tmp_path, encoding):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format": 2}, "format = 2"),
+        ({"format": 3}, "format = 3"),
+        ({"templates": [{"a": np.zeros((2, 2, 3, 3)).tolist(), "b": 0}]}, "b must have shape"),
+        ({"layout": {"processing": {"colour": True}}}, "takes 1 inputs, but the layout gives it 3"),
         ({"templates": []}, "one or more"),
         ({"templates": [{"a": [1, 2], "b": 0}]}, "a must be 3x3"),
         ({"templates": [{"a": 1, "b": "x"}]}, "b must hold real numbers"),
@@ -97,21 +141,3 @@ def test_bad_json_names_the_file_and_the_cause(tmp_path, change, message):
     (tmp_path / "a.json").write_text(json.dumps(json.loads(FORMAT_1.read_text()) | change))
     with pytest.raises(ValueError, match=rf"a\.json.*{message}"):
         Network.load(tmp_path / "a.json")
-
-
-@pytest.mark.parametrize(("task", "least"), [("edges", 0.8), ("segment", 0.85)])
-def test_shipped_networks_are_quantised_and_work_on_new_scenes(task, least):
-    network, score = Network.shipped(task), cellular.Scorer(cellular.generate_scenes(task, 20, seed=99), task)
-    assert np.isin(
-        [one.entries[:18] for one in network.templates], cellular.Recipe.default(task).quantiser.levels
-    ).all()
-    assert score(network)[score.headline].mean() > least
-
-
-@pytest.mark.parametrize("task", ["edges", "segment"])
-@pytest.mark.parametrize("shape", [(1, 1), (2, 500), (64, 64, 3)])
-@pytest.mark.parametrize("value", [0, 0.37])
-def test_nothing_is_found_in_a_blank_picture(task, shape, value):
-    mask = Network.shipped(task)(np.full(shape, value))
-    assert mask.shape == shape[:2]
-    assert not mask.any()

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crossbar_sim import cellular
-from crossbar_sim.cellular import Cell, HPMemristor, Template, simulation
+from crossbar_sim.cellular import Cell, HPMemristor, Template, stepping
 from crossbar_sim.kernels import cells
 from tests.cellular import reference
 
@@ -115,6 +115,44 @@ def test_an_oscillator_is_reported():
     assert not result.settled
 
 
+@pytest.mark.parametrize(
+    ("template", "shape", "options"),
+    [
+        (Template([[0, 0, 0], [2, 1.5, -2], [0, 0, 0]], 0), (1, 2), {"boundary": 0}),
+        (Template([[0, 0, 0], [2, 1.5, -2], [0, 0, 0]], 0), (1, 2), {"boundary": 0, "record": 5}),
+        (Template([[0, 2, 0], [2, 1.5, -2], [0, -2, 0]], 0), (24, 24), {"boundary": 0}),
+        (Template([[0, 0, 0], [2, 0, 0], [0, 0, 0]], 0), (1, 200), {"boundary": "periodic"}),  # a slow wave in a ring
+    ],
+)
+def test_an_oscillator_stops_by_itself_and_says_so(template, shape, options):
+    initial = np.where(np.indices(shape)[1] < shape[1] / 2, 0.5, -0.4)
+    with pytest.warns(cellular.SettlingWarning, match="oscillates"):
+        result = cellular.run(template, np.zeros(shape), initial=initial, cell=Cell.standard(), **options)
+    assert result.oscillating
+    assert not result.settled
+    assert result.time < 10 * (100 + 8 * sum(shape))
+
+
+@pytest.mark.parametrize(
+    ("template", "shape"),
+    [
+        (Template([[0, 0, 0], [0.5, 0, 0.5], [0, 0, 0]], 0), (1, 60)),  # diffusion, in a time of the length squared
+        (Template([[0, 0, 0], [0.05, 0.99, -0.05], [0, 0, 0]], 0), (1, 2)),  # an oscillation that dies away slowly
+    ],
+)
+def test_slow_progress_runs_on(template, shape):
+    result = cellular.run(template, np.zeros(shape), initial=0.9, boundary=0, tolerance=1e-6, cell=Cell.standard())
+    assert result.settled
+    assert result.time > 100 + 8 * sum(shape)
+
+
+def test_each_array_of_a_swarm_stops_for_its_own_reason():
+    templates = [Template([[0, 0, 0], [2, 1.5, -2], [0, 0, 0]], 0), Template(2, 0), Template(0.99, 0)]
+    result = cellular.run_swarm(templates, np.zeros((1, 1, 2)), initial=0.9, boundary=0)
+    assert result.oscillating.ravel().tolist() == [True, False, False]
+    assert result.settled.ravel().tolist() == [False, True, True]
+
+
 def test_a_swarm_equals_its_runs_alone():
     templates = [cellular.LIBRARY[name].template for name in ("edge", "fill-holes", "shadow")]
     images = np.random.default_rng(0).random((5, 17, 23)) < 0.4
@@ -137,7 +175,7 @@ def test_recording_changes_nothing_and_leaves_the_inputs_alone():
 
 
 def test_a_trajectory_that_would_fill_memory_is_refused(monkeypatch):
-    monkeypatch.setattr(simulation, "MOST_RECORDED", 1000)
+    monkeypatch.setattr(stepping, "MOST_RECORDED", 1000)
     with pytest.raises(ValueError, match="record = 1 keeps over"):
         cellular.run(Template(0, 1), np.ones((10, 10)), duration=100, record=1)
 

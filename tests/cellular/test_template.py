@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crossbar_sim.cellular import Template
-from crossbar_sim.cellular.template import nearest_parameters, quarter_turns
+from crossbar_sim.cellular.swarm_training import quarter_turns
+from crossbar_sim.cellular.template import nearest_parameters
 
 COUNTS = {"full": 19, "convergent": 15, "paper": 11, "point": 11, "isotropic": 7, "gradient": 7}
 

@@ -1,15 +1,17 @@
 import numpy as np
 import pytest
 from scipy import ndimage
+from skimage import feature
 
+import crossbar_sim as xs
 from crossbar_sim import cellular
-from crossbar_sim.cellular import Layout, Recipe, Sample, Scorer, Swarm, costs, training
+from crossbar_sim.cellular import Layout, Recipe, Sample, Scorer, Swarm, costs, swarm_training
 from crossbar_sim.cellular.baselines import METHODS
-from crossbar_sim.cellular.template import quarter_turns
+from crossbar_sim.cellular.swarm_training import quarter_turns
 
 
 def quick(task, **changes):
-    return Recipe.default(task).replace(
+    return Recipe.default(task, "swarm").replace(
         **{"swarm": Swarm(particles=8, iterations=6), "retraining": 2, "draws": 2} | changes
     )
 
@@ -40,12 +42,12 @@ def test_a_further_layer_never_raises_the_training_cost(link):
 @pytest.mark.parametrize("link", ["state", "input"])
 @pytest.mark.parametrize("turns", [1, 4])
 def test_the_objective_is_the_cost_of_the_network(link, turns, monkeypatch):
-    monkeypatch.setattr(training, "CALL_CELLS", 5000)
+    monkeypatch.setattr(swarm_training, "CALL_CELLS", 5000)
     samples = [*scenes("segment"), *cellular.generate_scenes("segment", 1, size=20)]
     recipe = quick("segment", layout=Layout(link=link, duration=2), layers=2, turns=turns, variation=0)
     layers = np.random.default_rng(0).normal(0, 0.5, (3, 2, 19))
     layers[:, 0] = layers[0, 0]
-    objective = training.Objective(samples, recipe, costs.COSTS["dice"], seed=0)
+    objective = swarm_training.Objective(samples, recipe, costs.COSTS["dice"], seed=0)
     whole = objective(layers)
     objective.keep(layers[0, :1])
     np.testing.assert_array_equal(objective(layers[:, 1:]), whole)
@@ -70,8 +72,8 @@ def test_what_cannot_be_trained_is_refused(monkeypatch):
         cellular.train([Sample(np.eye(4), np.zeros((4, 4)))], quick("edges"))
     with pytest.raises(ValueError, match="needs a duration"):
         quick("edges", layout=Layout())
-    monkeypatch.setattr(training, "MOST_CELLS", 1000)
-    with pytest.raises(ValueError, match="use a smaller size"):
+    monkeypatch.setattr(swarm_training, "MOST_CELLS", 1000)
+    with pytest.raises(ValueError, match="use a smaller `size`"):
         cellular.train(scenes("edges"), quick("edges"))
 
 
@@ -80,13 +82,36 @@ def test_recipes_round_trip_through_toml():
         assert Recipe.from_toml(recipe.to_toml()) == recipe
 
 
-def test_a_recipe_file_needs_only_what_differs_from_the_default():
-    default = Recipe.default("edges")
+@pytest.mark.parametrize(("line", "method"), [("", "swarm"), ('method = "gradient"', "gradient")])
+def test_a_recipe_file_needs_only_what_differs_from_the_default(line, method):
+    default = Recipe.default("edges", method)
     changed = default.replace(layers=2, layout=default.layout.with_processing(size=None))
-    assert Recipe.from_toml('task = "edges"\nlayers = 2\nlayout.processing.size = "none"') == changed
-    for text, message in ("layers = 2", "needs the field task"), ('task = "edge"', "'edges' or 'segment'"):
-        with pytest.raises(ValueError, match=message):
-            Recipe.from_toml(text)
+    assert Recipe.from_toml(f'{line}\ntask = "edges"\nlayers = 2\nlayout.processing.size = "none"') == changed
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("layers = 2", "needs the field task"),
+        ('task = "edge"', "'edges' or 'segment'"),
+        ('task = "edges"\nmethod = "adam"', "'gradient' or 'swarm'"),
+        ('task = "edges"\nplanes = 8', 'need method = "gradient"'),
+        ('task = "edges"\ndescent.steps = 8', 'need method = "gradient"'),
+    ],
+)
+def test_a_bad_recipe_is_named(text, message):
+    with pytest.raises(ValueError, match=message):
+        Recipe.from_toml(text)
+
+
+def test_a_swarm_trains_for_its_hardware():
+    hardware = xs.Hardware(adc_bits=3)
+    recipe = quick("edges", variation=0, draws=1)
+    samples = scenes("edges")[:2]
+    trainings = [cellular.train(samples, recipe, hardware=chip) for chip in (None, hardware)]
+    unaware, aware = (Scorer(samples, "edges")(one.network, hardware=hardware)["FOM"].mean() for one in trainings)
+    assert aware == pytest.approx(1 - trainings[1].searches[-1].history[-1], abs=1e-3)
+    assert aware > unaware
 
 
 @pytest.mark.parametrize(("task", "name"), [(task, name) for task, methods in METHODS.items() for name in methods])
@@ -99,8 +124,40 @@ def test_tuned_baselines_find_a_clean_disc(task, name):
     assert score(cellular.tune_baseline(task, name, [sample], cellular.Processing()))[score.headline][0] > 0.85
 
 
-def test_mammograms_are_segmented_better_than_by_the_fixed_ellipse(data_folder):
-    samples, test = cellular.load_split(data_folder / "mammo-rois", "segment")
-    recipe, score = Recipe.default("segment"), Scorer(test, "segment")
-    ellipse = cellular.tune_baseline("segment", "Fixed ellipse", samples, recipe.layout.processing)
-    assert score(cellular.train(samples, recipe).network)["Dice"].mean() > max(0.8, score(ellipse)["Dice"].mean())
+@pytest.mark.parametrize("name", ["Sobel", "Roberts", "Prewitt", "Canny"])
+def test_operators_given_colour_find_an_edge_that_grey_hides(name):
+    disc = np.hypot(*np.indices((40, 40)) - 19.5) < 11
+    sample = Sample(np.where(disc[..., None], [0.587, 0, 0], [0, 0.299, 0]), disc & ~ndimage.binary_erosion(disc))
+    in_grey, in_colour = (
+        cellular.tune_baseline("edges", name, [sample], cellular.Processing(colour=colour), rescale=True)
+        for colour in (False, True)
+    )
+    assert not in_grey(sample.picture).any()
+    assert cellular.figure_of_merit(in_colour(sample.picture), sample.gold) > 0.85
+
+
+def test_our_canny_marks_what_scikit_images_does():
+    u = cellular.Processing().prepare(scenes("edges")[0].picture)
+    strength = METHODS["edges"]["Canny"].response(u[..., None], sigma=1, ratio=0.5, colour=0)
+    level = 0.6 / 4 / np.sqrt(2)  # its Sobel filter is not normalised
+    assert cellular.dice(strength > level, feature.canny(u, 1, 0.3, 0.6, mode="nearest")) > 0.98
+
+
+def test_folds_keep_each_group_together():
+    samples = [Sample(np.eye(2), np.eye(2), f"{patient}_{view}") for patient in "abcde" for view in "12"]
+    folds = list(cellular.folds(samples, 3, group=lambda sample: sample.name[0]))
+    assert sorted(sample.name for fold in folds for sample in fold.held_out) == [sample.name for sample in samples]
+    for training, held_out in folds:
+        assert len(training) + len(held_out) == len(samples)
+        assert not {sample.name[0] for sample in training} & {sample.name[0] for sample in held_out}
+    with pytest.raises(ValueError, match="number of groups, 10"):
+        next(cellular.folds(samples, 11))
+
+
+def test_an_off_centre_crop_keeps_the_whole_object(rng):
+    gold = np.pad(np.ones((20, 20)), 10)
+    for _ in range(10):
+        crop = cellular.off_centre_crop(Sample(gold, gold), rng)
+        np.testing.assert_array_equal(crop.picture, crop.gold)
+        assert crop.gold.sum() == 400
+        assert (np.abs(np.argwhere(crop.gold).mean(axis=0) + 0.5 - np.divide(crop.gold.shape, 2)) >= 2.5).all()

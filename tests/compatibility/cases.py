@@ -157,7 +157,17 @@ def settings():
             chips=2,
             costs=True,
         ),
-        "templates": xs.cellular.Recipe.default("segment"),
+        "templates": xs.cellular.Recipe(
+            "segment",
+            layout=xs.cellular.Layout(
+                initial="centre", duration=1, processing=xs.cellular.Processing(size=32, largest=True)
+            ),
+            symmetry="isotropic",
+            swarm=xs.cellular.Swarm(iterations=20, speed=0.5),
+            quantiser=xs.cellular.Quantiser(-2, 1),
+            draws=2,
+            shading=1,
+        ),
     }
 
 

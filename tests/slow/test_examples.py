@@ -108,12 +108,43 @@ def test_cellular_pictures(run, tmp_path):
     assert cellular.read_image(tmp_path / "pictures.png").std() > 0
 
 
-def test_cellular_validation(run, tmp_path):
-    for number, scene in enumerate(cellular.generate_scenes("segment", 4, size=48)):
-        cellular.write_mask(tmp_path / f"{number}.png", scene.gold)
-        cellular.write_mask(tmp_path / f"{number}.mask.png", scene.gold)
-    cellular.Recipe.default("segment").replace(layers=1).save(tmp_path / "recipe.toml")
-    assert run("cellular_validation", tmp_path, "recipe.toml")[0] > 0.7
+@pytest.fixture
+def shapes(tmp_path):
+    """A folder of shapes that are their own masks, with a quick recipe for each task beside it."""
+    for number, scene in enumerate(cellular.generate_scenes("segment", 4, size=32)):
+        for name in f"{number}.png", f"{number}.mask.png":
+            cellular.write_mask(tmp_path / "shapes" / ("train" if number % 2 else "test") / name, scene.gold)
+    for task in "edges", "segment":
+        descent = cellular.Descent(steps=40, rate=0.01)
+        cellular.Recipe.default(task).replace(layers=1, descent=descent).save(tmp_path / f"{task}.toml")
+    return tmp_path / "shapes"
+
+
+def test_cellular_validation(run, shapes):
+    assert run("cellular_validation", shapes, "segment.toml", "--folds", 2)[0] > 0.7
+
+
+def test_cellular_ablation(run, shapes):
+    assert len(run("cellular_ablation", shapes, "--steps", 2)) >= 20
+
+
+def test_cellular_hardware(run, shapes):
+    exact, no_change, *_ = run("cellular_hardware", "segment", shapes / "test")[::2]
+    assert exact > 0.9
+    assert no_change > 0.9
+
+
+def test_cellular_shipped(run):
+    assert run("cellular_shipped", "edges", "edges.json", "--scenes", 4, "--steps", 4)[0] < 1
+    assert cellular.Network.load("edges.json").layout == cellular.Network.shipped("edges").layout
+
+
+def test_mammograms_off_centre_are_segmented_better_than_by_the_centred_threshold(data_folder, rng):
+    samples, test = cellular.load_split(data_folder / "mammo-rois", "segment")
+    network = cellular.train(samples, cellular.Recipe.default("segment")).network
+    threshold = cellular.tune_baseline("segment", "Centred threshold", samples, network.processing)
+    score = cellular.Scorer([cellular.off_centre_crop(sample, rng) for sample in test * 4], "segment")
+    assert score(network)["Dice"].mean() > score(threshold)["Dice"].mean()
 
 
 def test_resnet20_loses_at_most_a_point(run, data_folder):
