@@ -163,6 +163,6 @@ def _is_black_and_white(path: Path) -> bool:
     try:
         read_mask(path)
         values = read_image(path, colour=True)
-    except (ValueError, OSError):
+    except ValueError, OSError:
         return False
     return bool(np.minimum(values, 1 - values).mean() < MOST_GREYNESS)

@@ -140,9 +140,9 @@ class _Course:
             if self._hardware and not rough:
                 chips = [Chip(self._hardware, seeds.derive(seed, "layer", number)) for number in range(len(layers))]
             lesson = self._lessons.make(picture, zoom, seeds.stream(seed, "lesson"))
-            varied = list(map(np.multiply, layers, factors))
+            varied = list(map(np.multiply, layers, factors, strict=True))
             cost, gradients = cost_and_gradient(varied, recipe.layout, lesson, recipe.cost, scheme, chips)
-            return cost, _clipped(list(map(np.multiply, gradients, factors)))
+            return cost, _clipped(list(map(np.multiply, gradients, factors, strict=True)))
 
         pictures = [next(self._order) for _ in range(recipe.draws)]
         costs, by_chip = zip(*self._pool.map(try_chip, range(recipe.draws), pictures), strict=True)

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -26,8 +26,6 @@ JSON_FORMATS = 1, 2  # the last is written. The first has no banks
 DOME = 0.3
 STRIP_CELLS = 1 << 23  # in all planes: a larger array is run in strips, so that its planes never fill memory
 SHIPPED = "edges", "segment"
-
-Signal = TypeVar("Signal")
 
 
 @settings
@@ -61,7 +59,7 @@ class Layout(Part, kind="Layout"):
         """x(0) for an array of ``size``, (rows, columns, ...), in a form that broadcasts to its rows and columns."""
         return 1 - (off_centre(size) / DOME) ** 2 if self.initial == "centre" else np.array(self.initial, np.float32)
 
-    def connect(self, u: Signal, start: Signal, previous: Signal | None) -> tuple[Signal, Signal]:
+    def connect[Signal](self, u: Signal, start: Signal, previous: Signal | None) -> tuple[Signal, Signal]:
         """A layer's input and initial state, given the output of the layer before it, if any."""
         if previous is None:
             return u, start

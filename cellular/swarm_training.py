@@ -198,7 +198,7 @@ def tune_output_bias(
 
     def mean_cost(candidate: Network) -> float:
         outputs = ([candidate.output(u, hardware=hardware, seed=seed) for u in batch.inputs] for batch in batches)
-        return np.concatenate(list(map(costs.user_cost(cost), map(np.stack, outputs), batches))).mean()
+        return np.concatenate(list(map(costs.user_cost(cost), map(np.stack, outputs), batches, strict=True))).mean()
 
     best = _short_swarm(recipe).minimise(
         lambda biases: [mean_cost(with_bias(bias)) for (bias,) in biases],

@@ -5,12 +5,10 @@ import pickle
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 from numba.core import caching, serialize
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 _SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
 
@@ -54,7 +52,7 @@ class _Cache(caching.FunctionCache):
             super().save_overload(signature, compiled)
 
 
-def kernel(**options: Any) -> Callable[[Function], Function]:
+def kernel[Function: Callable[..., Any]](**options: Any) -> Callable[[Function], Function]:
     """Compile a function that Python calls: cached on disk, and without the GIL."""
 
     def compiled(function: Function) -> Function:
@@ -68,6 +66,6 @@ def kernel(**options: Any) -> Callable[[Function], Function]:
     return compiled
 
 
-def inner(**options: Any) -> Callable[[Function], Function]:
+def inner[Function: Callable[..., Any]](**options: Any) -> Callable[[Function], Function]:
     """Compile a function that only other kernels call. Python must not: it has no entry for it."""
     return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy", **options)

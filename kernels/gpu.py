@@ -16,7 +16,7 @@ MIXERS, LOG2, QUANTILE = tl.constexpr(noise.MIXERS), tl.constexpr(noise.LOG2), t
 SPLITMIX = tl.constexpr(noise.SPLITMIX)
 NOT_FINITE = tl.constexpr(float(cpu.NOT_FINITE))
 
-Tensor: TypeAlias = tl.tensor
+Tensor: TypeAlias = tl.tensor  # noqa: UP040, as Triton reads its annotations itself
 
 
 @triton.jit

@@ -1,6 +1,7 @@
 """The ways in which one batch can be read as the arguments of a model."""
 
 import inspect
+from annotationlib import Format
 from collections.abc import Callable, Mapping, Sized
 from typing import Any, NamedTuple
 
@@ -82,7 +83,8 @@ class _Signature:
     def __init__(self, model: nn.Module) -> None:
         while isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel) or hasattr(model, "_orig_mod"):
             model = getattr(model, "_orig_mod", None) or model.module  # type: ignore[assignment]
-        parameters = list(inspect.signature(model.forward).parameters.values())
+        # Its annotations may name what is imported only for a type checker.
+        parameters = list(inspect.signature(model.forward, annotation_format=Format.STRING).parameters.values())
         self.positional = [one for one in parameters if one.kind in _POSITIONAL]
         self.names = {one.name for one in parameters}
         self.required = [one.name for one in self.positional if one.default is one.empty]
@@ -179,4 +181,4 @@ def same(a: Any, b: Any) -> bool:
     if isinstance(a, Exception) or isinstance(b, Exception):
         return True
     ours, theirs = ([leaf for leaf in tree_leaves(one) if isinstance(leaf, Tensor)] for one in (a, b))
-    return len(ours) == len(theirs) and all(map(torch.equal, ours, theirs))
+    return len(ours) == len(theirs) and all(map(torch.equal, ours, theirs, strict=True))

@@ -97,7 +97,7 @@ def transpose(
     x = _channels_last(input, weight, len(weight))
     size = x.shape[-count - 1 : -1]
     options = (_each(sizes, count) for sizes in (stride, padding, output_padding, dilation))
-    axes = tuple(map(overlap.Axis, size, weight.shape[2:], *options))
+    axes = tuple(map(overlap.Axis, size, weight.shape[2:], *options, strict=False))
     if any(axis.output < 1 for axis in axes):
         raise ShapeError(f"an input of size {tuple(size)} is too small for its padding")
 

@@ -6,7 +6,7 @@ parametrisations, its type and the names of its parameters.
 
 import functools
 from collections.abc import Callable
-from typing import Any, ClassVar, TypeVar, cast
+from typing import Any, ClassVar, cast
 
 import torch
 from torch import Tensor, nn
@@ -16,10 +16,8 @@ from crossbar_sim.crossbar import Crossbar
 from crossbar_sim.models.arrays import LayerArray, take_state
 from crossbar_sim.models.products import Operands
 
-Method = TypeVar("Method", bound=Callable[..., Any])
 
-
-def unwatched(method: Method) -> Method:
+def unwatched[Method: Callable[..., Any]](method: Method) -> Method:
     """Keep the operations of one of our own methods from the modes that follow a model's."""
 
     @functools.wraps(method)

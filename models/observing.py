@@ -5,7 +5,7 @@ The chip itself is never touched. So its buffers and its read noise stay as they
 
 import functools
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 from numpy.typing import NDArray
 from torch import nn
@@ -40,10 +40,7 @@ class _Meter(Protocol):
     def add(self, x: NDArray) -> None: ...
 
 
-Meter = TypeVar("Meter", bound=_Meter)
-
-
-def measure(twin: nn.Module, feed: Feed, start: Callable[[Crossbar], Meter]) -> dict[str, Meter]:
+def measure[Meter: _Meter](twin: nn.Module, feed: Feed, start: Callable[[Crossbar], Meter]) -> dict[str, Meter]:
     """For each crossbar of a private copy that the data reaches, ``start(crossbar)`` once it has had all its inputs."""
     meters: dict[str, Meter] = {}
 

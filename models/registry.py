@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from torch import nn
 from torch.nn.utils import parametrize
@@ -13,8 +13,6 @@ from crossbar_sim.models.layers import CrossbarLayer
 from crossbar_sim.support import old_pickles
 
 __getattr__ = old_pickles.names_of(__name__)
-
-Layer = TypeVar("Layer", bound=nn.Module)
 
 
 def _name(kind: type) -> str:
@@ -36,7 +34,7 @@ _MIXINS: dict[str, type[CrossbarLayer]] = {
 _REWRITES: dict[type, Callable[[Any], nn.Module]] = {}
 
 
-def register(kind: type[Layer], rewrite: Callable[[Layer], nn.Module]) -> None:
+def register[Layer: nn.Module](kind: type[Layer], rewrite: Callable[[Layer], nn.Module]) -> None:
     """Teach ``convert`` a layer type, and its subclasses.
 
     ``rewrite`` is given a copy of each such layer, and returns a module that computes the same from layers that

@@ -37,7 +37,7 @@ class Run:
 
     def outcomes(
         self, work: Callable[[Any], Any], keys: Sequence[Key], client: "Client | None" = None
-    ) -> Generator[tuple[Any, Any], None, None]:
+    ) -> Generator[tuple[Any, Any]]:
         """Yield each key with its result or ``Failure``: first the results kept from before, then as tasks finish.
 
         Results must suit JSON, and come back as JSON gives them, so that a resumed run sees what a whole one does.

@@ -5,15 +5,13 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from crossbar_sim.runs.failure import Failure
 from crossbar_sim.support.settings import explain
 
 if TYPE_CHECKING:
     from distributed import Client
-
-Key = TypeVar("Key")
 
 
 def succeeded(name: str, outcome: Any) -> Any:
@@ -23,16 +21,16 @@ def succeeded(name: str, outcome: Any) -> Any:
     return outcome
 
 
-def _attempt(work: Callable[[Key], Any], key: Key) -> Any:
+def _attempt[Key](work: Callable[[Key], Any], key: Key) -> Any:
     try:
         return work(key)
     except Exception as error:
         return Failure(f"{type(error).__name__}: {explain(error)}", traceback.format_exc())
 
 
-def run(
+def run[Key](
     work: Callable[[Key], Any], keys: Iterable[Key], client: "Client | None" = None
-) -> Generator[tuple[Key, Any], None, None]:
+) -> Generator[tuple[Key, Any]]:
     """Yield each key with ``work(key)``, or with a ``Failure``, as it finishes.
 
     On a cluster ``work`` travels once to each worker, with the models and data that it holds. Keys should be small.

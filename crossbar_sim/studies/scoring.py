@@ -84,7 +84,7 @@ def _numbers(given: Any) -> dict[str, float]:
     try:
         named = given.items() if isinstance(given, Mapping) else [("score", given)]
         scores = {str(name): float(value) for name, value in named}
-    except (TypeError, ValueError, RuntimeError):
+    except TypeError, ValueError, RuntimeError:
         scores = {}
     if not scores or not all(map(math.isfinite, scores.values())):
         raise ValueError(f"the metric must give a finite number or a mapping of them, got {given!r:.200}")

@@ -4,12 +4,11 @@ import sys
 import threading
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-T = TypeVar("T")
 
 DELAY = 1.0  # seconds
 
@@ -72,7 +71,7 @@ def counted(
             yield lambda done, steps: reached(done)
 
 
-def tracked(items: Collection[T], description: str) -> Iterator[T]:
+def tracked[T](items: Collection[T], description: str) -> Iterator[T]:
     """``items``, with a step for each."""
     with shown(description, len(items)) as reached:
         for done, item in enumerate(items, 1):

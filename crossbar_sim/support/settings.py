@@ -8,7 +8,7 @@ import re
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Self, SupportsIndex, TypeVar, cast, dataclass_transform, get_args
+from typing import Annotated, Any, ClassVar, Self, SupportsIndex, cast, dataclass_transform, get_args
 
 import numpy as np
 import pydantic
@@ -20,7 +20,6 @@ from crossbar_sim.support import files, kinds
 
 FORMAT = 2
 
-T = TypeVar("T")
 
 Positive = Annotated[float, pydantic.Field(gt=0)]
 Negative = Annotated[float, pydantic.Field(lt=0)]
@@ -202,7 +201,7 @@ def _name_arguments(cls: type, given: Any) -> Any:
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))
-def settings(cls: type[T]) -> type[T]:
+def settings[T](cls: type[T]) -> type[T]:
     """Make a class a frozen dataclass that refuses unknown fields, NaN and values outside its annotations."""
     cls._name_arguments = pydantic.model_validator(mode="before")(classmethod(_name_arguments))  # type: ignore[attr-defined, arg-type]
     config = pydantic.ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)

@@ -174,3 +174,13 @@ def test_two_samples_cannot_fit_a_wild_gain():
         if abs(x[0] @ weights) > 1:
             gains += [array.calibration.gain, array.retune(x, per_column=True).correction[0, 0]]
     assert 0.8 < min(gains) < max(gains) < 1.2
+
+
+def test_a_forward_whose_annotations_cannot_be_evaluated():
+    class Typed(nn.Linear):
+        def forward(self, x: OnlyForTypeCheckers) -> torch.Tensor:  # noqa: F821
+            return super().forward(x)
+
+    x = torch.randn(20, 3)
+    assert xs.convert(nn.Sequential(Typed(3, 2)), calibration=x)(x).shape == (20, 2)
+    assert xs.convert(Typed(3, 2), calibration={"x": x})(x).shape == (20, 2)

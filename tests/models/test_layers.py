@@ -110,7 +110,7 @@ def test_attention(data, heads, batch, mask_axes, padded, boolean, other_sizes):
         call["attn_mask"] = mask(*[heads * (batch or (1,))[0], 5, 6][-mask_axes:])
     if padded:
         call["key_padding_mask"] = mask(*batch, 6)
-    assert_equals_torch(layer, *map(sequence, (5, 6, 6), widths), **call)
+    assert_equals_torch(layer, *map(sequence, (5, 6, 6), widths, strict=False), **call)
 
 
 @pytest.mark.parametrize("norm_first", [False, True])
