@@ -103,7 +103,9 @@ class Lessons:
             picture = shaded(picture, self._recipe.shading, rng)
         inputs = np.atleast_3d(self._processing.prepare(picture, cells))
         if self._recipe.descent.recolour:
-            factors = rng.choice([-1, 1], inputs.shape[-1]) if rng.random() < 0.5 else np.ones(inputs.shape[-1])
+            factors = np.ones(inputs.shape[-1])
+            if rng.random() < 0.5:
+                factors *= rng.choice([-1, 1], len(factors))
             factors[1:] *= rng.random() >= GREYED
             inputs *= factors
         return inputs

@@ -151,7 +151,7 @@ def _shape(rng: Rng, size: int, centre: NDArray, radius: float) -> Mask:
     else:
         radii, angles = lobes(rng, rng.uniform(0, 0.3))
     turn = rng.choice([0, rng.uniform(0, 7), rng.uniform(0, 7)])
-    return polygon(size, centre, radius * radii, angles, squash=rng.uniform(0.5, 1), turn=turn)
+    return polygon(size, centre, radius * radii, angles, squash=rng.uniform(0.5, 1), turn=float(turn))
 
 
 def _stroke(rng: Rng, size: int, start: NDArray | None = None, widths: tuple[float, float] = (1, 5)) -> Mask:
@@ -168,7 +168,7 @@ def _stroke(rng: Rng, size: int, start: NDArray | None = None, widths: tuple[flo
 def _surface(rng: Rng, size: int, colour: NDArray, roughness: float) -> tuple[NDArray, NDArray]:
     """A shaded colour over the whole picture, without and with its texture."""
     plain = colour * np.exp(rng.uniform(0, 0.25) * texture(rng, size, size / rng.uniform(4, 16)))[..., None]
-    grains = _log_uniform(rng, 0.4, 2) * rng.permutation([1, rng.choice([1, 1, 3])])
+    grains = _log_uniform(rng, 0.4, 2) * rng.permutation([1, int(rng.choice([1, 1, 3]))])
     pattern = texture(rng, size, grains) + rng.uniform(0, 0.5) * texture(rng, size, 4)
     if rng.random() < 0.3:
         pattern = pattern * np.abs(pattern) / 2  # sparse specks and streaks, as of gravel, grass or fur

@@ -76,10 +76,11 @@ def _trimmed(chip: Programmed, packing: Packing, fractions: Floats, when_fresh: 
 
     reads = trimmer(packing if compensates or not hardware.age else when_fresh().packing())
     gains = None
-    if tunes and not hardware.error_feedback:  # which has made up for any loss of gain already
-        gains = reads.gains()
+    curved = packing.dac.curve is not None
+    if tunes and (curved or not hardware.error_feedback):  # which has made up for any other loss of gain already
+        gains = reads.gains(profile)
     elif compensates:  # then only what has changed since the write is undone
-        gains = reads.gains() / trimmer(when_fresh().packing()).gains()
+        gains = reads.gains(profile) / trimmer(when_fresh().packing()).gains(profile)
     offsets = reads.offsets(gains, chip.scales, profile) if tunes and profile else None
     # What effects ask for is an idealised compensation, which the chip's own reads replace.
     written = chip.written._replace(gain=1.0) if compensates else chip.written

@@ -63,22 +63,33 @@ class Trimmer:
         wanted = [tiles.multiply(inputs[..., rows], fractions[rows] + offset) for rows in self._rows]
         return found, np.array(wanted), unclipped
 
-    def gains(self) -> Floats:
-        """What brings each tile's response back to its targets'.
+    def _probes(self, count: int, profile: Profile | None) -> NDArray:
+        """DAC codes with random signs, (reads, groups, inputs).
 
-        The probes drive rows at full scale, with random signs: as many as keep the currents within the ADC's range.
+        They drive rows at full scale: as many as keep the currents within the ADC's range. But the gain of a curved
+        I-V depends on the voltage, so there they have the usual size of the inputs, if that is known.
         """
-        packing, tile_columns = self._packing, self._tile_columns
-        groups, width = packing.convolution.groups, packing.outputs // packing.convolution.groups
-        dac, adc = packing.dac, packing.terms[0].adc
-        share = np.ones((groups, packing.inputs))
+        packing = self._packing
+        dac, adc, convolution = packing.dac, packing.terms[0].adc, packing.convolution
+        shape = count, convolution.groups, packing.inputs
+        if dac.curve is not None and profile and not dac.per_vector:
+            means = profile.mean_patch - convolution.by_row(profile.input_centres)
+            sizes = np.hypot(means, convolution.by_row(profile.input_deviations)) * convolution.by_row(dac.scales)
+            return np.rint(self._rng.normal(0, sizes, shape)).clip(-dac.top, dac.top)
+        share = np.ones(shape[1:])
         for tile, rows in enumerate(self._rows) if adc.top else ():
             matrix = packing.terms[0].matrix[rows]
             power = np.einsum("rc,rc->", matrix, matrix) / packing.outputs  # of a column, with every row driven
             room = np.min(adc.of_tile(tile).limit) / (3 * dac.limit)
             share[:, rows] = np.clip(room**2 / max(float(power), 1e-30), 1 / len(share[0, rows]), 1)
-        draws = self._rng.uniform(-1, 1, (gain_reads(min(width, tile_columns)), groups, packing.inputs))
-        codes = np.sign(draws) * (np.abs(draws) < share) * (dac.top or dac.limit)
+        draws = self._rng.uniform(-1, 1, shape)
+        return np.sign(draws) * (np.abs(draws) < share) * (dac.top or dac.limit)
+
+    def gains(self, profile: Profile | None) -> Floats:
+        """What brings each tile's response back to its targets'."""
+        packing, tile_columns = self._packing, self._tile_columns
+        groups, width = packing.convolution.groups, packing.outputs // packing.convolution.groups
+        codes = self._probes(gain_reads(min(width, tile_columns)), profile)
         found, wanted, unclipped = self._read(codes.astype(np.float32), self._fractions.clip(-1, 1))
         wanted *= unclipped
         found *= unclipped

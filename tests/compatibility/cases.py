@@ -21,7 +21,7 @@ class WeakColumns(xs.Effect):
         devices.conductance *= 1 - np.abs(rng.normal(0, self.sigma, (planes, 1, columns)))
 
 
-FAULTY = [xs.StuckAt(0.05, 0.05), xs.Variation(0.05), xs.Drift(0.05, 0.01)]
+FAULTY = [xs.StuckAt(0.05, 0.05), xs.Variation(0.05), xs.Drift(0.05, 0.01, compensate=False)]
 LEVELS = xs.MeasuredLevels(
     [[1e-6, 3e-6], [20e-6, 24e-6], [48e-6, 52e-6]], aged=[[2e-6, 4e-6], [15e-6, 22e-6], [40e-6, 50e-6]], age=1e5
 )
@@ -44,11 +44,11 @@ DESIGNS = {
     "pulsed": {
         "device": xs.VTEAM.preset("pt-hf-ti", window=xs.Biolek()),
         "write": xs.WriteVerify(k_spread=0.1, pulse_noise=0.05),
-        "effects": [xs.Drift(0.05)],
+        "effects": [xs.Drift(0.05, compensate=False)],
     },
     "wires": {"device": xs.GenericDevice(), "effects": [*FAULTY, xs.Wires(20.0, 30.0, driver=50.0)]},
     "nonlinear": {"effects": [*FAULTY, xs.Nonlinearity(0.2)]},
-    "quiet-pcm": {"device": xs.PCM(read_noise=False), "age": 3600},
+    "quiet-pcm": {"device": xs.PCM(read_noise=False, compensate=False), "age": 3600},
     "milo": {"device": xs.MiloRRAM()},
     "wan": {"device": xs.WanRRAM()},
     "levels": {"device": LEVELS},

@@ -22,7 +22,7 @@ def ngspice(tile, folder, volts=None):
 
 def programmed(shape, *effects, **fields):
     weights = np.random.default_rng(0).uniform(-1, 1, shape)
-    return xs.Crossbar(weights, xs.Hardware.ideal(**{"device": DEVICE, "effects": effects} | fields))
+    return xs.Crossbar(weights, xs.Hardware.ideal(scaling="matrix", **{"device": DEVICE, "effects": effects} | fields))
 
 
 @pytest.mark.parametrize(

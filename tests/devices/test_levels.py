@@ -13,7 +13,7 @@ FOLLOWED = xs.MeasuredLevels(
 
 
 def programmed(device, shares, *effects):
-    return xs.Crossbar(np.tile(shares, (4000, 1)), xs.Hardware.ideal(device=device, effects=effects))
+    return xs.Crossbar(np.tile(shares, (4000, 1)), xs.Hardware.ideal(scaling="matrix", device=device, effects=effects))
 
 
 @pytest.mark.parametrize("device", [DEVICE, DEVICE.replace(aged=None, age=None)])

@@ -72,7 +72,7 @@ def test_write_verify_reaches_the_whole_window_in_a_finite_time(device, rng):
 
 
 def test_a_crossbar_reads_along_its_curve():
-    hardware = xs.Hardware(device=DEVICE, dac_bits=16, adc_bits=None, tune=False)
+    hardware = xs.Hardware.preset("naive", device=DEVICE, dac_bits=16, adc_bits=None, tune=False)
     x = np.linspace(-1, 1, 9)[:, None]
     y = xs.Crossbar([[1.0]], hardware, calibration=x)(x)
     pair = np.array([published_current(1, volts) - published_current(0, volts) for volts in 0.3 * x[:, 0]])

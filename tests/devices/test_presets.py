@@ -50,7 +50,8 @@ def test_pcm_drift_exponents_follow_the_fit():
 def test_pcm_read_noise_follows_the_fit(age):
     array = xs.Crossbar([SHARES], xs.Hardware.ideal(device=xs.PCM(), age=age, scaling="matrix"), seed=1)
     g, now = np.stack(array.targets)[:, 0] / 25e-6, np.stack(array.conductances)[:, 0]
-    sigma = now * np.minimum(0.0088 / g**0.65, 0.2) * np.sqrt(np.log((20 + age + 250e-9) / 500e-9))
+    relative = np.minimum(0.0088 / g**0.65, 0.2) * np.sqrt(np.log((20 + age + 250e-9) / 500e-9))
+    sigma = now * np.maximum(np.random.default_rng(0).normal(1, relative, (100_000, *g.shape)), 0).std(axis=0)
     reads = array(np.ones((CELLS, 1))) * 25e-6
     np.testing.assert_allclose(reads.std(axis=0), np.hypot(*sigma), rtol=0.02)
     quiet = array.reprogram(array.hardware.replace(device=xs.PCM(read_noise=False)))
