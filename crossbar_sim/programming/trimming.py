@@ -74,7 +74,8 @@ class Trimmer:
         shape = count, convolution.groups, packing.inputs
         if dac.curve is not None and profile and not dac.per_vector:
             means = profile.mean_patch - convolution.by_row(profile.input_centres)
-            sizes = np.hypot(means, convolution.by_row(profile.input_deviations)) * convolution.by_row(dac.scales)
+            sizes = np.hypot(means, convolution.by_row(profile.input_deviations))
+            sizes *= convolution.by_row(np.broadcast_to(dac.scales, packing.channels))
             return np.rint(self._rng.normal(0, sizes, shape)).clip(-dac.top, dac.top)
         share = np.ones(shape[1:])
         for tile, rows in enumerate(self._rows) if adc.top else ():

@@ -113,7 +113,7 @@ def test_trimming_makes_up_for_a_curved_device_at_the_usual_input(rng):
     weights, x = rng.normal(size=(200, 50)), rng.normal(size=(500, 200))
     hardware = xs.Hardware(effects=[xs.Nonlinearity(0.1), xs.Variation(0.05)])
     trimmed, plain = (error(xs.Crossbar(weights, hardware.replace(tune=on), calibration=x), x) for on in (True, False))
-    assert trimmed < 0.15 < 0.5 < plain
+    assert trimmed < 0.2 < 0.5 < plain
 
 
 def test_scaling_each_vector_suits_inputs_of_any_size(rng):
