@@ -24,12 +24,13 @@ Doubles = NDArray[np.float64]
 
 USUAL_NOISE = 0.01  # of the conductance range, for designs whose currents must be calibrated under one fixed balance
 CREST = 3.0  # the largest weight of a tile's column is about this many times their RMS
-FLOOR = 0.75  # no range is less than this quantile of its tile's: a quiet channel may only not have fired yet
+FLOOR = 0.9  # no range is less than this quantile of its tile's: a quiet channel may only not have fired yet
 QUIET_TILE = 0.5  # nor less than this share of that in the median tile, as whole heads of attention can be quiet
 QUIET_ROW = 0.1  # of the mean row's power, which each is taken to have beyond its own
 CLIPPING_NOISE = 0.005  # with less, clipping weights gains nothing
 SPARE_SHARE = 0.03  # of the devices' squared error, which a converter's rounding may grow to in return for headroom
 LEFT_BY_FEEDBACK = 0.3  # of the devices' error, in a typical layer
+SAMPLES_PER_RANK = 8  # in ``_when_on``
 CANDIDATES = 12  # ADC ranges that are tried for each tile
 COMMON_SHARE = 0.8  # of a row's mean square that must be in its mean, for that to be applied digitally
 COMMON_COLUMNS = 64  # at least
@@ -241,6 +242,19 @@ def _input_ranges(matrix: Floats, product: Product, hardware: Hardware, profile:
     return _from_blocks(levels, channels) / sizes * peak
 
 
+def _when_on(needs: Doubles, samples: float) -> Doubles:
+    """What any column may need in its row of tiles, if the samples were too few to have turned each one on.
+
+    A classifier's winning score is far above the others, but most classes won for none of the samples. Those that did
+    are the loudest few, and show what the others will need.
+    """
+    by_row = needs.reshape(*needs.shape[:-2], 1, -1)
+    rank = int(samples) // SAMPLES_PER_RANK
+    if rank >= by_row.shape[-1]:
+        return np.zeros(())
+    return -np.partition(-by_row, rank, axis=-1)[..., rank, None]
+
+
 def _adc_ranges(
     sums: Doubles, scales: Doubles, product: Product, hardware: Hardware, profile: Profile, dac: Dac, noise: float
 ) -> tuple[Doubles, Doubles]:
@@ -255,7 +269,7 @@ def _adc_ranges(
     # One full input on one full weight may always come, unless the range of the whole array is less than that.
     largest = _in_blocks(scales, groups, hardware.tile[1], fill=0).max(axis=-1, keepdims=True)
     whole = sums.max(axis=(1, 2)).reshape(-1, 1, 1, 1, 1) / np.where(largest > 0, largest, np.inf)
-    least = np.minimum(float(profile.input_peak), whole)
+    least = np.maximum(np.minimum(float(profile.input_peak), whole), _when_on(needs, float(profile.samples)))
     widest = np.maximum(needs.max(axis=-1, keepdims=True), least)
     widest = np.where(needs.any(axis=-1, keepdims=True), widest, np.maximum(whole, least))
     limits = widest = np.where(widest > 0, widest, float(profile.input_peak))

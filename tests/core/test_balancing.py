@@ -77,6 +77,13 @@ def test_small_columns_are_as_exact_as_large_ones_and_dead_ones_silent(rng):
     assert not y[:, 40:].any()
 
 
+def test_a_class_that_no_calibration_sample_had_can_still_win(rng):
+    weights = rng.normal(size=(256, 1000))
+    x = weights.T[:210] + 0.5 * rng.normal(size=(210, 256))  # one sample of each of the first classes
+    array = xs.Crossbar(weights, calibration=x[:10])
+    np.testing.assert_allclose(array(x[10:]).max(axis=1), (x[10:] @ weights).max(axis=1), rtol=0.1)
+
+
 def test_each_chip_is_trimmed_without_any_data(rng):
     weights, x = rng.normal(size=(300, 60)), rng.random((1000, 300))
     array = xs.Crossbar(weights, xs.Hardware(device="rram-wan"), calibration=x).reprogram(seed=5)
