@@ -38,7 +38,7 @@ if __name__ == "__main__":
     options = parser.parse_args()
     model, x, labels = resnet20.load(options.weights, options.images)
     hardware = xs.Hardware.preset("naive", effects=[xs.StuckAt(options.stuck, options.stuck)])
-    chip, scored = xs.convert(model, calibration=x[:200]), slice(len(x) // 2, None)
+    chip, scored = xs.convert(model, xs.Hardware.preset("naive"), calibration=x[:200]), slice(len(x) // 2, None)
     for name, network in ("in float", model), ("on a chip without faults", chip):
         print(f"{1 - models.accuracy(network, (x[scored], labels[scored])):.2%} error {name}")
     show(partial(trial, chip, hardware, x, labels.numpy()), options, options.out / "cifar10")

@@ -1,5 +1,6 @@
 """One model on one hardware: its scores as chips age, its worst layers, its costs, and what remedies win back."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,7 @@ from crossbar_sim.effects import Stage
 from crossbar_sim.hardware import Hardware
 from crossbar_sim.models import folding
 from crossbar_sim.models.batches import Feed
+from crossbar_sim.runs import runner
 from crossbar_sim.studies import points, remedies
 from crossbar_sim.studies.results import Results, lower_is_better
 from crossbar_sim.studies.scoring import FLOAT, Scorer
@@ -77,11 +79,11 @@ def evaluate(
     options = convert_options(study, workload)
     scorer = Scorer(study, workload["model"], workload["metric"], options, torch.device("cpu"))
     tasks = [(key, chip) for key in scorer.points for chip in range(study.chips)]
-    outcomes = {}
-    for done, task in enumerate([FLOAT, *tasks]):
-        progress("Chips", done, len(tasks) + 1)
+    progress("Chips", 0, len(tasks))
+    outcomes = dict(runner.run(scorer, [FLOAT]))  # which fails if the metric needs a chip
+    for done, task in enumerate(tasks, 1):
         outcomes[task] = scorer(task)
-    progress("Chips", len(tasks) + 1, len(tasks) + 1)
+        progress("Chips", done, len(tasks))
     results = Results.of(study.overview(outcomes.pop(FLOAT)), outcomes, folder=None)
 
     progress("Layers and costs", 0, 1)
@@ -94,19 +96,22 @@ def evaluate(
     progress("Layers and costs", 1, 1)
 
     names = _remedies(hardware, workload["model"], options["fold_batchnorm"]) if try_remedies is None else try_remedies
-    metric, scores = results.metric(), {"none": outcomes[key, 0]["scores"]}
+    scores = {}
     for done, name in enumerate(names):
         progress("Remedies", done, len(names))
         (treated,) = points.of(hardware, {"remedy": (name,)}, costs=False).valid
         scores[name] = scorer.score(scorer.chip(treated, 0))["scores"]
         progress("Remedies", done + 1, len(names))
-    return Evaluation(study, results, layers, costs, _remedy_table(scores, metric, results.float_scores[metric]))
+    scores = {"none": {name: outcomes[key, 0]["scores"][name] for name in results.scores}} | scores
+    metric = results.metric()
+    table = _remedy_table(scores, metric, results.float_scores.get(metric, math.nan))
+    return Evaluation(study, results, layers, costs, table)
 
 
 def _remedy_table(scores: dict[str, dict[str, Any]], metric: str, in_float: float) -> pd.DataFrame:
     table = pd.DataFrame.from_dict(scores, orient="index").rename_axis("remedy")
     lost = in_float - scores["none"][metric]
     is_loss = lost < 0 if lower_is_better(metric) else lost > 0
-    table["wins back"] = (table[metric] - scores["none"][metric]) / lost + 0.0 if is_loss else float("nan")
+    table["wins back"] = (table[metric] - scores["none"][metric]) / lost + 0.0 if is_loss else math.nan
     table["needs"] = [remedies.named(name).needs for name in table.index]
     return table

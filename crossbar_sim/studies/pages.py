@@ -48,11 +48,11 @@ def _age(seconds: float) -> str:
 
 def _scores(evaluation: Evaluation) -> Section:
     results = evaluation.results
-    rows = {"float": {name: _score(name, value) for name, value in results.float_scores.items()}}
+    rows = {"float": {name: _score(name, results.float_scores.get(name, math.nan)) for name in results.scores}}
     for _, chips in results.table.groupby("age"):
         rows[f"chips, {_age(chips['age'].iloc[0])}"] = {
             name: "{} ({} to {})".format(*(_score(name, one) for one in chips[name].agg(["mean", "min", "max"])))
-            for name in results.float_scores
+            for name in results.scores
         }
     note = f"The mean of {evaluation.study.chips} chips, and their range."
     return Section("Scores", note, pd.DataFrame.from_dict(rows, orient="index"))
@@ -85,7 +85,7 @@ def _costs(costs: pd.DataFrame) -> Section:
 
 def _remedies(evaluation: Evaluation) -> Section:
     found = evaluation.remedies
-    numbers = [*evaluation.results.float_scores, "wins back"]
+    numbers = [*evaluation.results.scores, "wins back"]
     table = pd.DataFrame({name: [_score(name, value) for value in found[name]] for name in numbers}, list(found.index))
     note = "Each is tried on that one chip, so a difference within the range of the chips may be chance."
     return Section("Remedies", note, table.assign(needs=found["needs"]))

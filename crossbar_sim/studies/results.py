@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 COSTS = "energy", "latency", "area"
+WRITES = "pulses per device", "unconverged"
 OVERVIEW = "overview.json"
 RESERVED = "chip", "error"  # columns of every table
 Z = 1.959964  # the normal quantile of a 95% interval
@@ -117,6 +118,11 @@ class Results:
     def metrics(self) -> list[str]:
         """The names of the measured columns."""
         return list(self.table.columns[len(self.axes) + 1 : -1])
+
+    @property
+    def scores(self) -> list[str]:
+        """Those of ``metrics`` that the metric gave."""
+        return [name for name in self.metrics if name not in (*WRITES, *COSTS * bool(self.unit_costs))]
 
     @property
     def failures(self) -> pd.DataFrame:

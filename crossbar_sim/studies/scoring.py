@@ -13,7 +13,7 @@ from crossbar_sim.devices.write_verify import WriteWarning
 from crossbar_sim.models import structure
 from crossbar_sim.studies import points, remedies, witness
 from crossbar_sim.studies.points import Point
-from crossbar_sim.studies.results import COSTS, RESERVED
+from crossbar_sim.studies.results import COSTS, RESERVED, WRITES
 from crossbar_sim.studies.study import Study
 
 Metric = Callable[[nn.Module], Any]
@@ -70,7 +70,7 @@ class Scorer:
         extras: dict[str, float] = {}
         if point.hardware.write:
             devices, pulses, unconverged, _ = models.writes(chip)
-            extras |= {"pulses per device": pulses / devices, "unconverged": unconverged / devices}
+            extras |= dict(zip(WRITES, (pulses / devices, unconverged / devices), strict=True))
         if self.study.costs:
             costs = models.costs(chip, self.options["calibration"], self.study.unit_costs)
             extras |= {name: float(costs[name].sum()) for name in COSTS}

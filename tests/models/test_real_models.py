@@ -171,3 +171,13 @@ def test_bert_keeps_its_mask_and_is_scored_on_a_tokenizers_output():
         assert torch.equal(outputs(xs.convert(model, calibration=data), keywords), outputs(chip, keywords))
     for data in loader, (encoding(keywords), labels), (keywords, labels), encoding(keywords | {"labels": labels}):
         assert xs.models.accuracy(model, data) == 1
+
+
+def test_a_language_model_is_distilled_by_the_same_call():
+    transformers = pytest.importorskip("transformers")
+    config = transformers.GPT2Config(vocab_size=40, n_embd=32, n_layer=1, n_head=2, initializer_range=0.1)
+    model, tokens = transformers.GPT2LMHeadModel(config).eval(), {"input_ids": torch.randint(40, (64, 8))}
+    chip = xs.convert(model, xs.Hardware.preset("standard", dac_overflow=0.2), calibration=tokens)
+    retrained = models.retrain(chip, tokens, models.Recipe(1e-3, epochs=40, optimiser="adam"), distil=True, clip=None)
+    before, after = (teaching.distance(one(**tokens), model(**tokens)) for one in (chip, retrained))
+    assert after < 0.7 * before

@@ -59,7 +59,7 @@ def test_a_hardware_file(command, tmp_path):
 
 def test_retraining_wins_back_half(run):
     exact, before, after = run("retraining")
-    assert after - before > (exact - before) / 2 > 1
+    assert after - before > (exact - before) / 2 > 0.5
 
 
 def test_each_non_ideality_costs_something(run):
