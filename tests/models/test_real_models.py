@@ -10,6 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import crossbar_sim as xs
+from crossbar_sim.models import teaching
 
 TEXT = {"vocab_size": 50, "hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
 DECODER = TEXT | {"intermediate_size": 24, "num_key_value_heads": 1}
@@ -178,6 +179,8 @@ def test_a_language_model_is_distilled_by_the_same_call():
     config = transformers.GPT2Config(vocab_size=40, n_embd=32, n_layer=1, n_head=2, initializer_range=0.1)
     model, tokens = transformers.GPT2LMHeadModel(config).eval(), {"input_ids": torch.randint(40, (64, 8))}
     chip = xs.convert(model, xs.Hardware.preset("standard", dac_overflow=0.2), calibration=tokens)
-    retrained = models.retrain(chip, tokens, models.Recipe(1e-3, epochs=40, optimiser="adam"), distil=True, clip=None)
+    retrained = xs.models.retrain(
+        chip, tokens, xs.models.Recipe(1e-3, epochs=40, optimiser="adam"), distil=True, clip=None
+    )
     before, after = (teaching.distance(one(**tokens), model(**tokens)) for one in (chip, retrained))
     assert after < 0.7 * before
