@@ -11,9 +11,11 @@ HEADINGS = "label", "class", "classindex", "classid", "target", "category"
 
 
 def _plain(name: object) -> str:
-    """Without letter case and punctuation. A workbook's 7.0 is 7."""
-    text = f"{name:.0f}" if isinstance(name, float) and name.is_integer() else str(name)
-    return str(int(text)) if text.isdecimal() else "".join(filter(str.isalnum, text.casefold()))
+    """A number in one spelling, so that 7, 007 and 7.0 agree; or else a name without letter case and punctuation."""
+    try:
+        return f"{float(str(name).replace(',', '.')):.15g}"
+    except ValueError:
+        return "".join(filter(str.isalnum, str(name).casefold()))
 
 
 def _class_numbers(classes: Sequence[Sequence[str]]) -> dict[str, int]:

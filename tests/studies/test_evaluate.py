@@ -117,6 +117,8 @@ def test_bad_input_is_named(vit, photos, command, tmp_path, monkeypatch):
         (",file,label\n0,a.jpg,3\n1,b.jpg,2", [3, 2]),
         ("file,wnid,name\n.\\a.jpg,n02,Great Dane\nb.jpg,n01,cat", [1, 0]),
         ("0,a.jpg,3\n1,b.jpg,2", "several columns"),
+        ("a.jpg,1.0\nb.jpg,3e0", [1, 3]),
+        ("a.jpg,-1\nb.jpg,0", "no column"),
         ("a.jpg,crane\nb.jpg,cat", "no column"),
         ("a.jpg,1", "no row for b.jpg"),
     ],
