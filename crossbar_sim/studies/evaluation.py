@@ -14,6 +14,7 @@ from crossbar_sim.effects import Stage
 from crossbar_sim.hardware import Hardware
 from crossbar_sim.models import folding
 from crossbar_sim.models.batches import Feed
+from crossbar_sim.models.reports import CLIPPING
 from crossbar_sim.runs import runner
 from crossbar_sim.studies import points, remedies
 from crossbar_sim.studies.results import Results, lower_is_better
@@ -52,7 +53,7 @@ def usual_ages(hardware: Hardware) -> list[float]:
     return sorted({min(age, hardware.device.longest_age()) for age in AGES})
 
 
-def _remedies(hardware: Hardware, model: nn.Module, folded: bool) -> list[str]:
+def _remedies(hardware: Hardware, model: nn.Module, folded: bool, layers: models.Report) -> list[str]:
     """Those that could change anything here. Those that share the hardware's calibration come first."""
     wanted = {
         "retune": True,
@@ -61,7 +62,7 @@ def _remedies(hardware: Hardware, model: nn.Module, folded: bool) -> list[str]:
         and hardware.mapping == "differential"
         and not hardware.fault_aware,
         "balanced": hardware.scaling != "balanced",
-        "per-vector": hardware.dac_bits and hardware.input_scaling == "fixed",
+        "per-vector": layers.layers["dac_clipped"].max() > CLIPPING,
         "feedback": hardware.all_effects and not hardware.error_feedback,
     }
     return [name for name, applies in wanted.items() if applies]
@@ -95,7 +96,11 @@ def evaluate(
     del chip
     progress("Layers and costs", 1, 1)
 
-    names = _remedies(hardware, workload["model"], options["fold_batchnorm"]) if try_remedies is None else try_remedies
+    names = (
+        _remedies(hardware, workload["model"], options["fold_batchnorm"], layers)
+        if try_remedies is None
+        else try_remedies
+    )
     scores = {}
     for done, name in enumerate(names):
         progress("Remedies", done, len(names))

@@ -71,7 +71,7 @@ def _costs(costs: pd.DataFrame) -> Section:
     table = pd.DataFrame(
         {
             "energy": [_si(joules, "J") for joules in parts["energy"]],
-            "area": ["" if math.isnan(area) else f"{1e6 * area:,.3g} mm²" for area in parts["area"]],
+            "area": ["" if math.isnan(area) else f"{float(f'{1e6 * area:.3g}'):,g} mm²" for area in parts["area"]],
         },
         parts.index.str.replace("_", " "),
     )
