@@ -40,7 +40,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("weights")
     parser.add_argument("images")
-    parser.add_argument("--epochs", type=int, default=40)
+    parser.add_argument("--epochs", type=int, default=90)
     parser.add_argument("--chips", type=int, default=10)
     options = parser.parse_args()
     model, x, labels = load(options.weights, options.images)

@@ -65,17 +65,23 @@ def _label_x(values: list[Any], axes: Axes) -> None:
     axes.set_xticks(places, labels, rotation=20 * slanted, ha="right" if slanted else "center")
 
 
+def _suit_log_scale(rising: list[float]) -> bool:
+    """Whether positive numbers span a wide range, and are spaced at least as evenly in the logarithm."""
+    if len(rising) < 2 or rising[-1] < 8 * rising[0]:
+        return False
+    gaps, ratios = np.diff(rising), np.diff(np.log(rising))
+    return bool(ratios.std() / ratios.mean() <= gaps.std() / gaps.mean())
+
+
 def _places(values: list[Any], axes: Axes) -> dict[Any, float]:
     """Where each value lies along x: numbers on a linear or a log scale, and all else evenly."""
     if any(isinstance(value, str | bool) for value in values):
         _label_x(values, axes)
         return {value: place for place, value in enumerate(values)}
     positive = sorted(value for value in values if value > 0)
-    if min(values) >= 0 and len(positive) > 2 and positive[-1] >= 8 * positive[0]:
-        gaps, ratios = np.diff(positive), np.diff(np.log(positive))
-        if ratios.std() / ratios.mean() < gaps.std() / gaps.mean():  # they are spaced more evenly in the logarithm
-            axes.set_xscale("log") if min(values) else axes.set_xscale("symlog", linthresh=positive[0], linscale=0.5)
-            axes.minorticks_off()
+    if min(values) >= 0 and _suit_log_scale(positive):
+        axes.set_xscale("log") if min(values) else axes.set_xscale("symlog", linthresh=positive[0], linscale=0.5)
+        axes.minorticks_off()
     if len(values) <= MOST_LABELS:
         axes.set_xticks(values, list(map(_text, values)))
     return {value: value for value in values}
