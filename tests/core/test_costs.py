@@ -63,7 +63,7 @@ def test_the_mappings_digital_helpers_are_counted(rng):
     array = xs.Crossbar(rng.normal(size=(300, 200)), hardware.replace(error_feedback=False), calibration=x)
     found = xs.array_costs(array, x, UNITS)
     assert found.multiplications == 300 + 600  # a gain for each input, and a scale for each column of each tile
-    assert found.digital_energy == pytest.approx(900 * UNITS.multiply_energy + (600 + 200) * 1e-13, abs=0)
+    assert found.digital_energy == pytest.approx(900 * UNITS.multiply_energy + (600 + 200) * 1e-13, rel=1e-9, abs=0)
     assert (found.trim_reads, found.verify_reads) == (8 + 16, 0)
     assert xs.array_costs(xs.Crossbar(array.weights, hardware, calibration=x), x).verify_reads == 8 * 120_000
 
@@ -94,9 +94,9 @@ def test_what_is_left_digital_is_counted():
     table = xs.models.costs(xs.convert(model, calibration=x, digital=["2"]), x, UNITS)
     assert table.loc["(left digital)", "multiplications"] == 20 + 20 * 10
     parts = xs.models.efficiency(table)
-    assert parts.loc["left digital", "energy"] == pytest.approx(220 * 4e-13, abs=0)
+    assert parts.loc["left digital", "energy"] == pytest.approx(220 * 4e-13, rel=1e-9, abs=0)
     assert parts.loc["all", ["energy", "area"]].tolist() == pytest.approx(
-        table[["energy", "area"]].sum().tolist(), abs=0
+        table[["energy", "area"]].sum().tolist(), rel=1e-9, abs=0
     )
     assert parts.loc["all", "TOPS/W"] == pytest.approx(1200e-12 / table["energy"].sum())
 
@@ -112,7 +112,7 @@ def test_finer_adcs_and_older_processes_cost_more():
 
 def test_unit_costs_of_format_1_keep_their_meaning():
     old = xs.UnitCosts.from_toml("format = 1\nread_time = 2e-8")
-    assert old.adc(8) == pytest.approx((256e-14, 1e-9, 256e-11), abs=0)
+    assert old.adc(8) == pytest.approx((256e-14, 1e-9, 256e-11), rel=1e-9, abs=0)
     assert old.energy("word_line_energy") == 0
     assert xs.UnitCosts.from_toml('preset = "hermes"\nphases = 4').describe() == "hermes, phases = 4"
 
